@@ -1,0 +1,1 @@
+"""What a device is: contracts, datasheet specs, integer codecs and the real drivers."""

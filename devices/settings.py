@@ -1,0 +1,25 @@
+"""The base of every table in a bench file, and the number types that its keys share."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_SIDE_PX = 16384
+
+# Strict, so that `true` or "5" is a wrong type instead of a number.
+Number = Annotated[float, Field(strict=True)]
+Positive = Annotated[float, Field(strict=True, gt=0)]
+NonNegative = Annotated[float, Field(strict=True, ge=0)]
+Fraction = Annotated[float, Field(strict=True, ge=0, le=1)]
+Count = Annotated[int, Field(strict=True, ge=1)]
+Whole = Annotated[int, Field(strict=True, ge=0)]
+Side = Annotated[int, Field(strict=True, ge=1, le=MAX_SIDE_PX)]
+Flag = Annotated[bool, Field(strict=True)]
+
+
+class Settings(BaseModel):
+    """Frozen values with no unknown keys. The docstring under a field is its entry in the manual."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )

@@ -1,0 +1,1 @@
+"""Closed-loop optics scenarios that run on emulators and on the bench."""

@@ -1,0 +1,1 @@
+"""Estimators, optimisers and networks. They take arrays and never touch a device."""

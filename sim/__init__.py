@@ -1,0 +1,1 @@
+"""The emulated bench: optics, device physics, and the emulators that share one light path."""

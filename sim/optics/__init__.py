@@ -1,0 +1,1 @@
+"""Light as pure functions: grids, propagation and fibre modes."""

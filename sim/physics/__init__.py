@@ -1,0 +1,1 @@
+"""What happens inside a device: liquid crystal, mirrors and the sensor."""
