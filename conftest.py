@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of public data that the project does not ship."""
+    if "HIL_DATA" not in os.environ:
+        pytest.skip("HIL_DATA does not name the folder of public data")
+    return Path(os.environ["HIL_DATA"])
