@@ -1,0 +1,73 @@
+"""Trained tensors on disk: safetensors, with the format version and the bench's geometry inside."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+
+from devices.errors import InputError
+
+FORMAT = 1
+HEADER_KEY = "optics-hil"
+
+
+@dataclass(frozen=True)
+class Weights:
+    kind: str
+    """Which model the tensors belong to."""
+    tensors: Mapping[str, torch.Tensor]
+    geometry: Mapping[str, Any]
+    """The figures of the bench that the model depends on, by name, as JSON values."""
+    details: Mapping[str, Any] = field(default_factory=dict)
+    """Anything else that is needed to rebuild the model, as JSON values."""
+
+
+def save_weights(path: Path, weights: Weights) -> None:
+    """Write `path`. An interruption leaves the earlier file whole."""
+    header = {
+        "format": FORMAT,
+        "kind": weights.kind,
+        "geometry": dict(weights.geometry),
+        "details": dict(weights.details),
+    }
+    tensors = {
+        name: tensor.detach().to("cpu", copy=True).resolve_conj().contiguous()
+        for name, tensor in weights.tensors.items()
+    }
+    partial = path.with_name(path.name + ".partial")
+    save_file(tensors, partial, {HEADER_KEY: json.dumps(header)})
+    partial.replace(path)
+
+
+def load_weights(path: Path, kind: str, geometry: Mapping[str, Any] | None = None) -> Weights:
+    """Read weights of `kind`, and refuse them if they were made for another `geometry`."""
+    try:
+        with safe_open(path, "pt") as file:
+            header = json.loads((file.metadata() or {}).get(HEADER_KEY, "{}"))
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+    except (OSError, SafetensorError, json.JSONDecodeError) as error:
+        raise InputError(f"{path} cannot be read as safetensors weights: {error}") from error
+    if "format" not in header:
+        raise InputError(f"{path} was not written by optics-hil: it names no format and no bench")
+    if header["format"] != FORMAT:
+        raise InputError(f"{path} has format {header['format']}, and this version reads format {FORMAT}")
+    if header["kind"] != kind:
+        raise InputError(f"{path} holds {header['kind']} weights, not {kind} weights")
+    if geometry is not None and (changes := differences(header["geometry"], geometry)):
+        raise InputError(f"{path} was trained for another bench: {changes}")
+    return Weights(kind, tensors, header["geometry"], header["details"])
+
+
+def differences(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:
+    """Each figure that differs between a file and the present job, by name. Empty if none does."""
+    wanted = json.loads(json.dumps(dict(wanted)))
+    return "; ".join(
+        f"{name} is {saved.get(name, 'absent')} in the file and {wanted.get(name, 'absent')} here"
+        for name in sorted(saved.keys() | wanted.keys())
+        if saved.get(name) != wanted.get(name)
+    )
