@@ -28,9 +28,9 @@ def fit(recipe=RECIPE, offset=0.0, **options):
 
 
 def test_training_finds_a_linear_map():
-    model, history = fit()
-    assert model.weight[0].tolist() == pytest.approx([1, -1, 0.5], abs=0.1)
-    assert history.epoch == [1, 2, 3, 4]
+    model, history = fit(replace(RECIPE, epochs=12))
+    assert model.weight[0].tolist() == pytest.approx([1, -1, 0.5], abs=0.01)
+    assert history.epoch == list(range(1, 13))
     assert history.score[-1] > history.score[0]
 
 
