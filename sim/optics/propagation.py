@@ -1,0 +1,165 @@
+"""Carrying a field from one grid to another, through gaps and lenses.
+
+Systems are ABCD ray matrices, multiplied right to left: `gap(0.1) @ lens(0.1) @ gap(0.1)`. The phase that the
+axial ray gathers is left out. A pixelated target takes the field's mean over each pixel.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from sim.optics.grid import Grid
+from sim.optics.kernels import Line, PlaneWaves, Rays, gap_response, gap_terms, paraxial_matrix
+from sim.optics.rotation import quarter_turned, surround, turn
+
+Transfer = Callable[[Tensor], Tensor]
+
+TOLERANCE = 5e-3
+"""Relative field error allowed by default for the sake of a separable, low-rank form."""
+SMALL_TURN_RAD = 0.02
+"""Up to this angle a grid's own samples can hold its turned spectrum."""
+
+
+def gap(length_m: float) -> Rays:
+    return np.array([[1.0, length_m], [0.0, 1.0]])
+
+
+def lens(focal_length_m: float) -> Rays:
+    return np.array([[1.0, 0.0], [-1 / focal_length_m, 1.0]])
+
+
+def relay(magnification: float) -> Rays:
+    """A telecentric pair of lenses. A negative magnification inverts the image."""
+    return np.array([[magnification, 0.0], [0.0, 1 / magnification]])
+
+
+def transfer(
+    source: Grid,
+    target: Grid,
+    wavelength_m: float,
+    rays: Rays,
+    *,
+    tolerance: float = TOLERANCE,
+    dtype: torch.dtype = torch.complex64,
+    device: str = "cpu",
+) -> Transfer:
+    """The linear map from complex fields [..., row, column] on `source` to those on `target`.
+
+    It is differentiable, does not alias and never gains energy. A plain gap follows Rayleigh–Sommerfeld to
+    within `tolerance`; a system with lenses is paraxial.
+    """
+    rays = _snapped(rays)
+    if source == target and np.array_equal(rays, np.eye(2)):
+        return lambda field: field
+
+    def between(start: Grid, end: Grid, system: Rays = rays) -> Transfer:
+        return transfer(start, end, wavelength_m, system, tolerance=tolerance, dtype=dtype, device=device)
+
+    angle = target.rotation_rad - source.rotation_rad
+    if quarters := round(angle / (math.pi / 2) * (1 - 1e-9)):
+        upright = between(source, quarter_turned(target, quarters))
+        return lambda field: torch.rot90(upright(field), quarters, (-2, -1))
+    if abs(angle) < 1e-9:
+        return _aligned(source, target, wavelength_m, rays, tolerance, dtype, device)
+
+    # A round system commutes with rotation, so the turn is made on whichever grid is smaller.
+    at_source = math.prod(source.shape) < math.prod(target.shape)
+    near, far = (source, target) if at_source else (target, source)
+    inner = near
+    if abs(angle) > SMALL_TURN_RAD:
+        shape = (2 * near.shape[0] + 16, 2 * near.shape[1] + 16)
+        inner = replace(near, shape=shape, pitch_m=near.pitch_m / 2, pixelated=False)
+    outer = surround(inner, far.rotation_rad)
+    if at_source:
+        return _chain(
+            between(source, inner, gap(0)), turn(inner, outer, dtype, device), between(outer, target)
+        )
+    return _chain(between(source, outer), turn(outer, inner, dtype, device), between(inner, target, gap(0)))
+
+
+def low_rank(matrix: NDArray, tolerance: float) -> tuple[NDArray, NDArray]:
+    """Factors `left @ right` of `matrix`, without the modes whose gain is below `tolerance` of the best."""
+    left, gains, right = np.linalg.svd(matrix, full_matrices=False)
+    rank = max(1, int(np.sum(gains > tolerance * gains[0])))
+    return left[:, :rank] * gains[:rank], right[:rank]
+
+
+def _snapped(rays: Rays) -> Rays:
+    """Remove the rounding left by a product of matrices, so that imaging is recognised as such."""
+    whole = np.round(rays)
+    return np.where(np.abs(rays - whole) < [[1e-12, 1e-15], [1e-9, 1e-12]], whole, rays)
+
+
+def _chain(*steps: Transfer) -> Transfer:
+    return lambda field: reduce(lambda value, step: step(value), steps, field)
+
+
+def _aligned(
+    source: Grid,
+    target: Grid,
+    wavelength_m: float,
+    rays: Rays,
+    tolerance: float,
+    dtype: torch.dtype,
+    device: str,
+) -> Transfer:
+    (a, b), (c, _) = rays
+    lines = [(Line.of(source, index), Line.of(target, index)) for index in (0, 1)]
+    if c == 0 and abs(a) == 1 and b != 0:
+        rows, columns = (PlaneWaves(start, end.shrunk(a), wavelength_m, b / a) for start, end in lines)
+        response = gap_response(rows.frequencies, columns.frequencies, wavelength_m, b / a)
+        factors = gap_terms(rows, columns, response, tolerance)
+        if factors is None:
+            exact = torch.tensor(response, dtype=dtype, device=device)
+            return _chain(
+                _separable(rows.analysis(), columns.analysis(), dtype, device),
+                lambda waves: waves * exact,
+                _separable(rows.synthesis(), columns.synthesis(), dtype, device),
+            )
+        pairs = [(rows.matrix(along), columns.matrix(across)) for along, across in factors]
+    else:
+        along, across = (paraxial_matrix(start, end, wavelength_m, rays) for start, end in lines)
+        pairs = [(along, across)]
+
+    # The rank is about the Fresnel number of the two windows, plus a short tail.
+    inputs, outputs = max(source.shape), max(target.shape)
+    area = inputs * source.pitch_m * outputs * target.pitch_m
+    compress = b != 0 and area / abs(wavelength_m * b) + 8 < inputs * outputs / (inputs + outputs)
+    terms = []
+    for along, across in pairs:
+        if compress:
+            (up, down), (right, left) = low_rank(along, tolerance / 5), low_rank(across, tolerance / 5)
+            terms.append(_chain(_separable(down, left, dtype, device), _separable(up, right, dtype, device)))
+        else:
+            terms.append(_separable(along, across, dtype, device))
+    return lambda field: reduce(torch.add, (term(field) for term in terms))
+
+
+def _separable(along: NDArray, across: NDArray, dtype: torch.dtype, device: str) -> Transfer:
+    """field ↦ along @ field @ across.T. Real matrices take half the work."""
+    real = np.isrealobj(along) and np.isrealobj(across)
+    rows, columns = (
+        torch.tensor(np.ascontiguousarray(matrix), dtype=dtype.to_real() if real else dtype, device=device)
+        for matrix in (along, across)
+    )
+
+    def real_product(matrix: Tensor, field: Tensor) -> Tensor:
+        pairs = torch.view_as_real(field.resolve_conj().contiguous()).flatten(-2)
+        product = matrix.expand(*pairs.shape[:-2], -1, -1) @ pairs
+        return torch.view_as_complex(product.unflatten(-1, (-1, 2)))
+
+    def over_rows(field: Tensor) -> Tensor:
+        return real_product(rows, field) if real else rows.expand(*field.shape[:-2], -1, -1) @ field
+
+    def over_columns(field: Tensor) -> Tensor:
+        return real_product(columns, field.mT).mT if real else field @ columns.mT
+
+    # Columns are done while the field has few rows, because their real product needs a transposed copy.
+    shrinks = along.shape[0] < along.shape[1]
+    return _chain(over_rows, over_columns) if shrinks else _chain(over_columns, over_rows)
