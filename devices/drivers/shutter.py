@@ -1,0 +1,49 @@
+"""Any shutter that takes one line of text to open and another to close."""
+
+from devices.clock import Clock
+from devices.drivers.options import ShutterOptions
+from devices.drivers.support import closed_on_failure
+from devices.drivers.visa import Link
+from devices.errors import DeviceError
+from devices.specs import ShutterSpec
+
+
+class VisaShutter:
+    def __init__(self, name: str, spec: ShutterSpec, options: ShutterOptions, clock: Clock) -> None:
+        self.name, self.spec, self._options, self._clock = name, spec, options, clock
+        self._link = Link(name, options, (options.termination, options.termination), marker=None)
+        with closed_on_failure(self):
+            self.set_open(False)
+
+    def identify(self) -> str:
+        query = self._options.query
+        state = f"{query} gives {self._link.query(query)}" if query else "it cannot report its position"
+        return f"shutter at {self._options.resource}; {state}"
+
+    def set_open(self, is_open: bool) -> bool:
+        options = self._options
+        command = options.open if is_open else options.close
+        try:
+            if options.acknowledgement is None:
+                self._link.write(command)
+            else:
+                self._expect(command, options.acknowledgement)
+            self._clock.sleep(self.spec.travel_s)
+            if options.query is not None:
+                self._expect(options.query, options.open_reply if is_open else options.closed_reply)
+        except DeviceError:
+            # A link that has lost its place refuses queries, but the blade can still be told to close.
+            self._link.urge(options.close)
+            raise
+        return is_open
+
+    def close(self) -> None:
+        if self._link.is_open:
+            try:
+                self.set_open(False)
+            finally:
+                self._link.close()
+
+    def _expect(self, command: str, expected: str) -> None:
+        if (reply := self._link.query(command)) != expected:
+            raise DeviceError(f"{self.name} answered {command} with {reply!r} instead of {expected!r}")
