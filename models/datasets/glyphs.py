@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 SIDE = 28
 
-# Strokes are parted by commas. A point is its x and y on a grid from 0 to 8, y downwards; "~" rounds a stroke.
+# Commas part strokes. A point is its x and y on a grid from 0 to 8, y downwards. "~" rounds a stroke.
 _STROKES = {
     "0": "~40 10 14 18 48 78 74 70 40",
     "1": "32 50 48",
@@ -52,7 +52,7 @@ _FRACTION_BITS = 4
 
 
 def draw_glyphs(count: int, classes: int, seed: int) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """Images [count, 28, 28] of the first `classes` characters, in shuffled equal shares, and their labels."""
+    """Images [count, 28, 28] of the first `classes` characters, in equal shares, and their labels."""
     rng = np.random.default_rng([seed, classes])
     labels = rng.permutation(np.arange(count, dtype=np.int64) % classes)
     images = np.empty((count, SIDE, SIDE), np.uint8)

@@ -42,8 +42,8 @@ def load_images(
 ) -> ImageSet:
     """Read an IDX folder or file, an NPZ or NPY file, a picture, or folders of pictures.
 
-    A source with no split of its own gives a fixed fifth as "test" and the rest as "train", so the two never
-    share an image. "all" is for work that trains nothing: the whole of such a source, or else the test images.
+    A source with no split of its own gives a fixed fifth as "test" and the rest as "train". "all" is for
+    work that trains nothing: the whole of such a source, or else the test images.
 
     Args:
         path: None gives the built-in 28×28 set, labelled 0 to 9 for digits and 10 to 35 for capitals.

@@ -1,0 +1,64 @@
+"""`hil inspect`."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def inspect(
+    source: Annotated[
+        str, typer.Argument(metavar="FILE_OR_PRESET", help="A preset, bench file or data file.")
+    ],
+    overrides: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the bench file.")
+    ] = None,
+    key: Annotated[str | None, typer.Option(help="Which array or column, if the file holds several.")] = None,
+    kind: Annotated[
+        str | None,
+        typer.Option(
+            help="What the file holds, if it does not say: lut, sweep, phase-rad, phase-pi, phase-deg, "
+            "phase-waves, flatness, power-log or images."
+        ),
+    ] = None,
+    export: Annotated[Path | None, typer.Option(help="Save the matrix in a new .npz or .mat file.")] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+) -> None:
+    """Show what was read from a file, and what follows from it."""
+    from devices.errors import InputError
+
+    path = Path(source)
+    if path.suffix.lower() == ".toml" or not (path.suffix or path.exists()) or _is_preset(source):
+        from hil.benchfile import load_bench
+        from hil.summary import summarise
+
+        if key or kind or export:
+            raise InputError(f"--key, --kind and --export apply to data files, and {source} is a bench")
+        facts = summarise(load_bench(source, overrides or []))
+    else:
+        from hil.files.describe import describe
+        from hil.files.matrices import read_matrix, write_matrix
+
+        if overrides:
+            raise InputError(f"--set applies to benches; to choose within {source}, use --key or --kind")
+        facts = describe(path, kind, key)
+        if export:
+            write_matrix(export, read_matrix(path, key))
+    typer.echo(json.dumps(facts, indent=2) if as_json else "\n".join(_lines(facts)))
+
+
+def _is_preset(name: str) -> bool:
+    return (Path(__file__).parents[1] / "presets" / f"{name}.toml").is_file()
+
+
+def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:
+    lines = []
+    for name, value in facts.items():
+        if isinstance(value, dict):
+            lines += [f"{indent}{name}:", *_lines(value, indent + "  ")]
+        else:
+            lines.append(
+                f"{indent}{name}: {value:.7g}" if isinstance(value, float) else f"{indent}{name}: {value}"
+            )
+    return lines

@@ -1,0 +1,124 @@
+import numpy as np
+import pytest
+
+from devices.errors import InputError
+from hil.files.curves import read_curve, read_gamma
+from hil.files.power_log import read_power_log
+
+GREYS = np.arange(256)
+PHASE = 2.2 * np.pi * (GREYS / 255) ** 1.3
+
+
+def table(values, header="", greys=GREYS):
+    return header + "".join(f"{grey},{value:.9g}\n" for grey, value in zip(greys, values, strict=True))
+
+
+LOG = """Optical Power Monitor
+1.2.3.4
+Delimiter Used: , ','
+
+Serialnumber, 42
+Wavelength / Responsivity, 532 nm
+
+,,,PM100D 42,
+Samples ,Date (MM/dd/yyyy) ,Time of day (hh:mm:ss) ,Power (W),
+0, 02/01/2025, 23:59:58.500,1.5E-03
+1, 02/01/2025, 23:59:59.750,-2E-06
+2, 02/02/2025, 00:00:01.000,1.25E-03
+"""
+
+VARIANTS = {
+    "clean": lambda text: text,
+    "byte-order mark": lambda text: "\ufeff" + text,
+    "crlf": lambda text: text.replace("\n", "\r\n"),
+    "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
+    "tabs": lambda text: text.replace(",", "\t"),
+    "titles": lambda text: "Bench 2, east table\n2025-02-01\n\n" + text,
+    "empty rows": lambda text: text.replace("\n", "\n\n,,\n"),
+    "trailing separator": lambda text: text.replace("\n", ",\n"),
+    "no final newline": str.rstrip,
+}
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="file.csv"):
+        (tmp_path / name).write_bytes(text.encode())
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize("variant", VARIANTS.values(), ids=VARIANTS)
+def test_variants_read_like_the_clean_file(saved, variant):
+    curve = saved(variant(table(PHASE / np.pi, "Grey,Phase [pi rad]\n")))
+    np.testing.assert_allclose(read_gamma(curve), PHASE, atol=1e-7)
+    assert read_curve(saved(variant(table(1000 + 3 * GREYS)), "a.lut")).values[128] == 1384
+    log = read_power_log(saved(variant(LOG)))
+    assert log.times_s.tolist() == [0, 1.25, 2.5]
+    assert log.power_w.tolist() == [1.5e-3, -2e-6, 1.25e-3]
+    assert log.wavelength_m == 532e-9
+
+
+@pytest.mark.parametrize(
+    ("name", "per_rad"), [("phase_rad", 1), ("Phase (deg)", 180 / np.pi), ("phase / 2pi", 0.5 / np.pi)]
+)
+def test_a_wrapped_phase_in_any_unit(saved, name, per_rad):
+    path = saved(table(PHASE % (2 * np.pi) * per_rad, f"grey,{name}\n"))
+    np.testing.assert_allclose(read_gamma(path), PHASE, atol=1e-6)
+
+
+@pytest.mark.parametrize("order", [np.sin, np.cos], ids=["first order", "zero order"])
+@pytest.mark.parametrize("step", [1, 5])
+def test_a_noisy_sweep_gives_the_gamma_curve(saved, order, step):
+    power = 3 + 40 * order(PHASE / 2) ** 2 + np.random.default_rng(1).normal(0, 0.1, 256)
+    error = read_gamma(saved(table(power[::step], greys=GREYS[::step]))) - PHASE
+    assert error.std() < 0.02 and np.abs(error).max() < 0.08  # one code is 0.03 rad
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (table(PHASE), "choose a kind"),
+        (table(PHASE, "grey,phase\n"), "no unit"),
+        (table(PHASE[:200], "grey,phase_rad\n", GREYS[:200]), "truncated"),
+        (table(PHASE, "grey,phase_rad\n").replace("\n9,", "\n9,about "), "line 11: 'about"),
+        (table(PHASE, "grey,phase_rad\n").replace("\n0,", "\n#REF!,"), "line 2: '#REF!'"),
+        (table(GREYS * np.nan, "grey,phase_rad\n").replace("nan", ""), "a value is missing|no values"),
+        (table(np.sin(PHASE / 6) ** 2, "grey,power\n"), "π cannot be placed"),
+        ("g\0r\0e\0y\0", "UTF-16"),
+    ],
+    ids=range(8),
+)
+def test_a_doubtful_curve_gets_a_message(saved, text, message):
+    with pytest.raises(InputError, match=rf"file\.csv.*({message})"):
+        read_gamma(saved(text))
+
+
+def test_a_lookup_table_is_never_taken_for_phase(saved):
+    with pytest.raises(InputError, match="drive code, which holds no phase"):
+        read_gamma(saved(table(GREYS), "a.lut"))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (LOG[:-5], "truncated"),
+        (LOG[:-16], "truncated"),
+        (LOG.replace(" (MM/dd/yyyy)", ""), "ambiguous"),
+        (LOG.replace("Power (W)", "Power"), "needs a unit"),
+        (LOG.replace("02/02", "01/31"), "line 12: the time goes backwards"),
+    ],
+    ids=range(5),
+)
+def test_a_doubtful_log_gets_a_message(saved, text, message):
+    with pytest.raises(InputError, match=message):
+        read_power_log(saved(text))
+
+
+def test_a_log_follows_its_header(saved):
+    assert read_power_log(saved(LOG.replace("MM/dd", "dd/MM"))).times_s[-1] == 30 * 86400 + 2.5
+    log = read_power_log(saved("time_min,power_mW\n1,3\n2,-1\n4,3\n"))
+    assert log.times_s.tolist() == [0, 60, 180]
+    assert log.power_w[0] == 3e-3
+    assert log.relative_power().tolist() == [1.5, 0, 1.5]
