@@ -1,1 +1,1 @@
-"""The real drivers. `registry` names them, and imports each with its vendor library only when it is opened."""
+"""The real drivers. `registry` names them, and imports each with its vendor library only to open it."""

@@ -1,4 +1,4 @@
-"""Basler USB cameras, through pypylon. Only one transport layer is asked, so nothing goes out on a network."""
+"""Basler USB cameras, through pypylon. Only one transport layer is asked, so no network is searched."""
 
 from typing import Any
 

@@ -91,6 +91,7 @@ class CameraDriver(ABC):
                     self._job = None
 
     def read(self, count: int, timeout_s: float) -> Frames:
+        check_range(self.name, "count", count, 1, np.inf)
         if self._external:
             with self._arrival:
                 self._arrival.wait_for(lambda: len(self._frames) >= count, timeout_s)

@@ -53,7 +53,8 @@ class Display:
 
     def _present(self, pixels: NDArray[np.uint8] | NDArray[np.uint32], region: Region) -> None:
         """Show greys, or words of the form 0xRRGGBB, and black around them."""
-        self._ask(window.HEADER.pack(pixels.itemsize, *region), pixels.tobytes())
+        opaque = pixels if pixels.itemsize == 1 else pixels | np.uint32(0xFF000000)
+        self._ask(window.HEADER.pack(pixels.itemsize, *region), opaque.tobytes())
 
     def _ask(self, *parts: bytes) -> str:
         def exchange() -> str:
@@ -83,7 +84,7 @@ class DisplaySlm(Display):
             self._present(codes.astype(np.uint8, copy=False), region)
         else:
             # UPOLabs' layout: 3, 3 and 4 bits at the top of red, green and blue.
-            wide = codes.astype(np.uint32)
+            wide: NDArray = codes.astype(np.uint32)
             self._present((wide >> 7) << 21 | (wide >> 4 & 7) << 13 | (wide & 15) << 4, region)
 
 

@@ -11,7 +11,7 @@ COPY_FROM_ABOVE = b"\x00\x01"
 END_OF_IMAGE = b"\x00\x01\x00"
 
 MIN_REPEAT = 4
-"""A length of 1 is not allowed, so a lone pixel borrows a neighbour. A run this long can lend at both ends."""
+"""A length of 1 is not allowed, so a lone pixel borrows a neighbour. Such a run can lend at both ends."""
 
 
 def encode_image(words: NDArray[np.unsignedinteger]) -> bytes:

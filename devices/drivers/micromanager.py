@@ -64,11 +64,12 @@ class MicroManagerCamera(CameraDriver):
     def _set_binning(self, binning: int) -> int:
         self._core.clearROI()
         # Adapters spell it "2" or "2x2". Other spellings name sensor modes, which `properties` chooses.
-        allowed = {str(value) for value in self._core.getAllowedPropertyValues(LABEL, "Binning")}
+        allowed = self._core.getAllowedPropertyValues(LABEL, "Binning")
         for factor in (binning, 1):
-            for spelling in allowed & {f"{factor}", f"{factor}x{factor}"}:
-                self._set({"Binning": spelling})
-                return factor
+            for spelling in (factor, f"{factor}x{factor}"):
+                if str(spelling) in allowed:
+                    self._set({"Binning": spelling})
+                    return factor
         return 1
 
     def _set_readout(self, wanted: Region) -> Region:

@@ -75,7 +75,7 @@ SHIPPED = {
         tables.VisaOptions,
         "cobolt",
         "visa",
-        "Close Cobolt Monitor, and check the port in `resource`, the power supply, the key and the interlock.",
+        "Close Cobolt Monitor, and check `resource`, the power supply, the key and the interlock.",
         laser="Cobolt",
     ),
     "shutter": _shipped(

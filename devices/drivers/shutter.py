@@ -33,7 +33,8 @@ class VisaShutter:
                 self._expect(options.query, options.open_reply if is_open else options.closed_reply)
         except DeviceError:
             # A link that has lost its place refuses queries, but the blade can still be told to close.
-            self._link.urge(options.close)
+            if not self._link.in_step:
+                self._link.urge(options.close)
             raise
         return is_open
 

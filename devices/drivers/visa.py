@@ -28,11 +28,12 @@ class Link:
     ) -> None:
         self._name, self._timeout_s, self._marker = name, options.timeout_s, marker
         # A process that was killed in mid-query may have left a reply behind.
-        self._in_step = marker is None
+        self.in_step = marker is None
         self._marker_sent = False
         self.is_open = True
         with vendor_errors(f"{name} at {options.resource}"):
-            self._resource: Any = pyvisa.ResourceManager(options.library).open_resource(
+            manager: Any = pyvisa.ResourceManager(options.library)
+            self._resource = manager.open_resource(
                 options.resource, open_timeout=round(options.timeout_s * 1000)
             )
             try:
@@ -51,13 +52,13 @@ class Link:
             self._resource.write(command)
 
     def query(self, command: str, extra_s: float = 0.0) -> str:
-        if not self._in_step:
+        if not self.in_step:
             self._find_place()
-        self._in_step = False
+        self.in_step = False
         self.write(command)
         self._marker_sent = self._marker is not None and command == self._marker.query
         reply = self._read(command, self._timeout_s + extra_s)
-        self._in_step, self._marker_sent = True, False
+        self.in_step, self._marker_sent = True, False
         return reply
 
     def number(self, command: str, extra_s: float = 0.0) -> float:
@@ -74,7 +75,7 @@ class Link:
 
     def urge(self, command: str) -> None:
         """Send a command at once, whatever is outstanding, and leave its reply to be skipped."""
-        self._in_step = False
+        self.in_step = False
         self.write(command)
         if self._marker_sent:
             # This reply comes after that marker's, so the next query has to send a fresh one.

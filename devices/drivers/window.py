@@ -14,7 +14,7 @@ import threading
 from typing import Any
 
 HEADER = struct.Struct("<5I")
-"""Bytes in a pixel (1 for grey, 4 for 0xRRGGBB, or DESCRIBE), then top, left, height and width."""
+"""Bytes in a pixel (1 for grey, 4 for 0xFFRRGGBB, or DESCRIBE), then top, left, height and width."""
 DESCRIBE = 0
 IDLE_S = 0.1
 
@@ -62,8 +62,8 @@ class Panel:
         pygame.mouse.set_visible(False)
         self._renderer = Renderer(self._window, vsync=True)
         self._renderer.draw_color = (0, 0, 0, 255)
-        self._texture = Texture(self._renderer, size, streaming=True)
-        self._texture.blend_mode = pygame.BLENDMODE_NONE
+        self._make_texture = lambda size: Texture(self._renderer, size, streaming=True)
+        self._texture: Any = None
         self._greys = [(level, level, level) for level in range(256)]
         self._area: Any = None
         self._draw()
@@ -74,10 +74,10 @@ class Panel:
         picture = self._pygame.image.frombuffer(data, (width, height), "P" if pixel_bytes == 1 else "BGRA")
         if pixel_bytes == 1:
             picture.set_palette(self._greys)
-        else:
-            picture.set_alpha(None)
+        if self._area is None or self._area.size != (width, height):
+            self._texture = self._make_texture((width, height))
         self._area = self._pygame.Rect(left, top, width, height)
-        self._texture.update(picture, self._area)
+        self._texture.update(picture)
         self._draw()
 
     def serve_events(self) -> None:
@@ -93,7 +93,7 @@ class Panel:
     def _draw(self) -> None:
         self._renderer.clear()
         if self._area is not None:
-            self._texture.draw(self._area, self._area)
+            self._texture.draw(dstrect=self._area)
         self._renderer.present()
 
 

@@ -1,0 +1,89 @@
+"""Light off first, however a run ends."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from types import FrameType
+from typing import Any
+
+from devices.specs import LaserSpec, ShutterSpec
+
+# Ctrl-C, a polite kill, a closed terminal, and Windows' Ctrl-Break.
+STOP_SIGNALS = [
+    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
+]
+
+
+def light_first(spec: object) -> int:
+    """A sort key: lasers, then shutters, then devices that neither give light nor block it."""
+    return 0 if isinstance(spec, LaserSpec) else 1 if isinstance(spec, ShutterSpec) else 2
+
+
+def controls_light(spec: object) -> bool:
+    return isinstance(spec, LaserSpec | ShutterSpec)
+
+
+def attempt_all(steps: Iterable[Callable[[], object]]) -> list[Exception]:
+    failures = []
+    for step in steps:
+        try:
+            step()
+        except Exception as error:
+            failures.append(error)
+    return failures
+
+
+def darken(devices: Iterable[Any]) -> list[Exception]:
+    """Switch off every laser and close every shutter. Returns the failures."""
+    lights = sorted(
+        (each for each in devices if controls_light(each.spec)), key=lambda d: light_first(d.spec)
+    )
+    return attempt_all(
+        partial(each.set_emission if isinstance(each.spec, LaserSpec) else each.set_open, False)
+        for each in lights
+    )
+
+
+@contextmanager
+def _handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    """Only the main thread can handle signals. One that is ignored, as under nohup, stays ignored."""
+    previous: dict[int, Any] = {}
+    try:
+        if threading.current_thread() is threading.main_thread():
+            for number in STOP_SIGNALS:
+                if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                    previous[number] = signal.signal(number, handler)
+        yield
+    finally:
+        for number, original in previous.items():
+            signal.signal(number, original)
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Hold back a stop signal until the block is done. Every wait in a device has a deadline."""
+    held: list[int] = []
+    try:
+        with _handling(lambda number, frame: held.append(number)):
+            yield
+    finally:
+        if held:
+            signal.raise_signal(held[0])
+
+
+@contextmanager
+def dark_on_signals(devices: Iterable[Any]) -> Iterator[None]:
+    """On a stop signal, darken before anything can catch or report it, then stop as Ctrl-C does."""
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        with _handling(lambda number, frame: None):
+            darken(devices)
+        if callable(original := previous[number]):
+            original(number, frame)
+        raise KeyboardInterrupt(signal.Signals(number).name)
+
+    previous: dict[int, Any] = {number: signal.getsignal(number) for number in STOP_SIGNALS}
+    with _handling(stop):
+        yield
