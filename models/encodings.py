@@ -1,0 +1,118 @@
+"""Complex fields on modulators that cannot show them: amplitude on a phase-only SLM, phase on a DMD.
+
+Both work within macro-pixels, and need optics that pass only low spatial frequencies, as a fibre does.
+Fields are [pattern, row, column] with one value for each macro-pixel, of modulus at most 1.
+"""
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import special
+from torch import Tensor
+
+from devices.errors import InputError
+
+STRIPE_PERIOD_PX = 4
+FULL_TURN = 2 * np.pi * 0.98
+"""The codes stop just short of a turn, and a phase beyond them would wrap to zero."""
+PASSED_CYCLES = 0.65
+"""Per macro-pixel: the band within which an encoded field is made right."""
+POLISH_STEPS = 60
+
+
+def spread(values: NDArray, macro_px: int) -> NDArray:
+    """Repeat each value over its macro-pixel."""
+    return values.repeat(macro_px, -1).repeat(macro_px, -2)
+
+
+def stripes(phase_rad: NDArray, depth_rad: NDArray, macro_px: int) -> NDArray[np.float32]:
+    """Pixel phases that lie `depth_rad` above and below `phase_rad`, in stripes two pixels wide.
+
+    Stripes of one pixel, or a chequerboard, would lose twice as much depth to crosstalk.
+    """
+    if macro_px % STRIPE_PERIOD_PX:
+        raise InputError(f"amplitude on an SLM needs macro-pixels of 4, 8, 12... pixels, not {macro_px}")
+    signs = np.resize(np.float32([1, -1, -1, 1]), macro_px)
+    row = np.float32(phase_rad)[..., None] + np.float32(depth_rad)[..., None] * signs
+    return row.reshape(*row.shape[:-2], -1).repeat(macro_px, -2)
+
+
+def stripe_contrast(crosstalk_px: float | NDArray) -> float | NDArray:
+    """The share of the stripes' depth that survives a discrete Gaussian blur of the phase."""
+    return np.exp(-np.square(crosstalk_px))
+
+
+def fit_crosstalk(depths_rad: NDArray, powers: NDArray) -> float:
+    """The blur of the phase in pixels, from the power that stripes of each depth let through.
+
+    The power is |A cos(contrast × depth) + B|², where B is the unmodulated light: a parabola in the cosine,
+    but only for the right contrast. The depths should span 0 to nearly π.
+    """
+    candidates = np.linspace(0, 0.8, 401)
+    cosines = np.cos(np.multiply.outer(stripe_contrast(candidates), depths_rad))
+    errors = [np.linalg.lstsq(np.vander(cosine, 3), powers)[1].sum() for cosine in cosines]
+    return float(candidates[np.argmin(errors)])
+
+
+def encode_amplitudes(amplitudes: NDArray, macro_px: int, crosstalk_px: float) -> NDArray[np.float32]:
+    """Pixel phases for real `amplitudes`, around a mean phase of π so that no stripe wraps.
+
+    The field that results is −amplitudes.
+    """
+    depth = np.arccos(amplitudes) / stripe_contrast(crosstalk_px)
+    return stripes(np.float32(np.pi), np.minimum(depth, FULL_TURN - np.pi), macro_px)
+
+
+def encode_fields(fields: NDArray, macro_px: int, crosstalk_px: float) -> NDArray[np.float32]:
+    """Pixel phases whose light, within the passed band, is `fields`.
+
+    Double-phase stripes are the start. Where they wrap, crosstalk acts on another step and spoils them, so
+    every pixel is then corrected through a model of the blur.
+    """
+    start = stripes(np.angle(fields), np.arccos(np.abs(fields).clip(max=1)), macro_px) % (2 * np.pi)
+    height, width = start.shape[-2:]
+    blurs = [torch.tensor(_blur_matrix(side, crosstalk_px)) for side in (height, width)]
+    bands = [torch.tensor(_band_matrix(side, macro_px)) for side in (height, width)]
+
+    def passed(parts: Tensor) -> Tensor:
+        return bands[0] @ parts @ bands[1].T
+
+    wanted = spread(fields, macro_px)
+    target = passed(torch.tensor(np.stack([wanted.real, wanted.imag]), dtype=torch.float32))
+    phases = previous = torch.tensor(start).clamp(0, FULL_TURN)
+    for _ in range(POLISH_STEPS):
+        ahead = torch.lerp(previous, phases, 1.9)
+        blurred = blurs[0] @ ahead @ blurs[1]
+        cos, sin = blurred.cos(), blurred.sin()
+        real, imaginary = bands[0].T @ (passed(torch.stack([cos, sin])) - target) @ bands[1]
+        gradient = blurs[0] @ (imaginary * cos - real * sin) @ blurs[1]
+        phases, previous = (ahead - gradient).clamp(0, FULL_TURN), phases
+    return phases.numpy()
+
+
+def _blur_matrix(side: int, crosstalk_px: float) -> NDArray[np.float32]:
+    distance = np.subtract.outer(np.arange(side), np.arange(side))
+    weights = special.ive(np.abs(distance).clip(max=8), crosstalk_px**2) * (np.abs(distance) < 8)
+    return (weights + np.diag(1 - weights.sum(1))).astype(np.float32)
+
+
+def _band_matrix(side: int, macro_px: int) -> NDArray[np.float32]:
+    """The orthonormal cosines [wave, pixel] within the passed band."""
+    waves = np.arange(round(2 * PASSED_CYCLES * side / macro_px))
+    cosines = np.cos(np.pi * np.outer(waves, np.arange(side) + 0.5) / side)
+    return (cosines / np.linalg.norm(cosines, axis=1, keepdims=True)).astype(np.float32)
+
+
+def lee_hologram(fields: NDArray, macro_px: int, carrier: tuple[float, float]) -> NDArray[np.bool_]:
+    """Mirrors [pattern, row, column] whose diffraction order at `carrier` is `fields` / π.
+
+    The fringes' position carries the phase and their width the amplitude (Lee's method).
+    `carrier` is in cycles per mirror along the rows and the columns.
+    """
+    rows, columns = (np.arange(side * macro_px) for side in fields.shape[-2:])
+    ramp = np.rint(np.add.outer(rows * carrier[0], columns * carrier[1]) % 1 * 2**16).astype(np.int64)
+    width = np.arcsin(np.abs(fields).clip(max=1)) / np.pi
+    edge = np.rint((np.angle(fields) / (2 * np.pi) + width / 2) * 2**16).astype(np.int64)
+    # Turns are 16-bit integers, which wrap by themselves.
+    position = spread(edge.astype(np.uint16), macro_px) + ramp.astype(np.uint16)
+    return position < spread(np.rint(width * 2**16).astype(np.uint16), macro_px)

@@ -1,0 +1,1 @@
+"""Images through a fibre: the networks that read them from speckle, and those that project them."""

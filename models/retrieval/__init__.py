@@ -1,0 +1,1 @@
+"""A transmission matrix from intensity frames, with no reference arm."""

@@ -1,0 +1,55 @@
+import numpy as np
+import pytest
+
+from devices.errors import InputError
+from models.encodings import encode_amplitudes, encode_fields, fit_crosstalk, lee_hologram, spread, stripes
+from sim.physics.liquid_crystal import blur, crosstalk_kernel
+
+MACRO_PX = 8
+RNG = np.random.default_rng(0)
+FIELDS = np.sqrt(RNG.random((2, 12, 12))) * np.exp(2j * np.pi * RNG.random((2, 12, 12)))
+
+
+def reflected(phases, crosstalk_px=0.4):
+    return np.exp(1j * np.stack([blur(phase, crosstalk_kernel(crosstalk_px)) for phase in phases]))
+
+
+def error(light, fields):
+    """The error's share of the power, within the band that the macro-pixels can address."""
+    frequencies = np.fft.fftfreq(light.shape[-1]) * MACRO_PX
+    band = np.hypot(frequencies[:, None], frequencies) <= 0.5
+    got, wanted = (np.fft.fft2(field)[:, band] for field in (light, spread(fields, MACRO_PX)))
+    return (np.linalg.norm(got - wanted) / np.linalg.norm(wanted)) ** 2
+
+
+def test_amplitudes_survive_crosstalk_only_if_it_is_known():
+    amplitudes = np.abs(FIELDS) ** 4
+    assert error(reflected(encode_amplitudes(amplitudes, MACRO_PX, 0.4)), -amplitudes) < 2e-3
+    assert error(reflected(encode_amplitudes(amplitudes, MACRO_PX, 0.0)), -amplitudes) > 0.1
+
+
+def test_complex_fields_survive_crosstalk_only_if_it_is_known():
+    assert error(reflected(encode_fields(0.8 * FIELDS, MACRO_PX, 0.4)), 0.8 * FIELDS) < 2e-3
+    assert error(reflected(encode_fields(0.8 * FIELDS, MACRO_PX, 0.0)), 0.8 * FIELDS) > 0.05
+
+
+@pytest.mark.parametrize("crosstalk_px", [0.0, 0.25, 0.5])
+def test_crosstalk_is_found_from_powers_despite_unmodulated_light(crosstalk_px):
+    depths = np.linspace(0, 3, 16)
+    light = reflected(stripes(np.pi, np.multiply.outer(depths, np.ones((8, 8))), MACRO_PX), crosstalk_px)
+    powers = np.abs(light.mean((1, 2)) + 0.14) ** 2
+    assert fit_crosstalk(depths, powers) == pytest.approx(crosstalk_px, abs=0.02)
+
+
+def test_macro_pixels_that_cannot_hold_stripes_are_refused():
+    with pytest.raises(InputError, match="not 6"):
+        encode_amplitudes(np.ones((1, 2, 2)), 6, 0.0)
+
+
+def test_a_lee_hologram_sends_the_field_over_pi_into_its_order():
+    carrier = (3 / 8, 17 / 64)
+    mirrors = lee_hologram(FIELDS, MACRO_PX, carrier)
+    axis = np.arange(mirrors.shape[-1])
+    tilt = np.exp(-2j * np.pi * np.add.outer(carrier[0] * axis, carrier[1] * axis))
+    assert error(mirrors * tilt, FIELDS / np.pi) < 0.015
+    assert not lee_hologram(0 * FIELDS, MACRO_PX, carrier).any()
