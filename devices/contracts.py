@@ -4,7 +4,7 @@ Pixels cross a contract as the integers that cross the wire. A setter returns wh
 A request out of range raises `OutOfRangeError`; nothing is clamped. Every wait has a deadline.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol, runtime_checkable
 
@@ -52,6 +52,17 @@ class Frames:
 
     def __len__(self) -> int:
         return len(self.pixels)
+
+    @classmethod
+    def join(cls, parts: Iterable["Frames"]) -> "Frames":
+        first, *others = listed = list(parts)
+        if not others:
+            return first
+        pixels, counters, times_s = (
+            np.concatenate([getattr(part, name) for part in listed])
+            for name in ("pixels", "counters", "times_s")
+        )
+        return cls(pixels, counters, times_s, first.bits)
 
 
 class Device(Protocol):

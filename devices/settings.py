@@ -1,8 +1,9 @@
 """The base of every table in a bench file, and the number types that its keys share."""
 
+from pathlib import Path
 from typing import Annotated
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationInfo
 
 MAX_SIDE_PX = 16384
 
@@ -23,3 +24,14 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+
+def _existing(path: Path, info: ValidationInfo) -> Path:
+    found = ((info.context or {}).get("folder", Path()) / path.expanduser()).resolve()
+    if not found.exists():
+        raise ValueError(f"there is no file {found}")
+    return found
+
+
+File = Annotated[Path, AfterValidator(_existing)]
+"""A path, taken from the bench file's folder unless it is absolute."""

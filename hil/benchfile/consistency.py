@@ -1,0 +1,82 @@
+"""What no single table can check: that the names, the path and the sizes make a possible bench."""
+
+from collections import Counter
+
+from devices.checks import check_range, check_window
+from devices.contracts import Region
+from devices.errors import InputError
+from devices.specs import CameraSpec, DmdSpec, LaserSpec, MeterSpec, SlmSpec
+from hil.benchfile.tables import BenchFile
+from hil.validation import choose
+from sim.parts import MAX_MODES, Beam, Fibre, Gap, Reference, Screen, Splitter
+
+
+def check_bench(file: BenchFile) -> None:
+    _check_names(file)
+    for route in file.layout.routes():
+        lit = False
+        for index, (name, item) in enumerate(route):
+            if isinstance(item, LaserSpec) and index:
+                raise InputError(f"optics.path: the laser {name!r} must come first")
+            if isinstance(item, CameraSpec | MeterSpec) and index < len(route) - 1:
+                raise InputError(f"optics.path: nothing can follow {name!r}; put it on a splitter's branch")
+            if isinstance(item, Beam) and lit:
+                raise InputError(f"optics.path: the beam {name!r} must come before the first panel")
+            if not lit and (isinstance(item, Reference) or (name in file.parts and _bends(file, name))):
+                raise InputError(
+                    f"optics.path: the path starts at the first panel, so {name!r} must follow it"
+                )
+            lit |= isinstance(item, SlmSpec | DmdSpec | Screen | Fibre)
+    _check_parts(file)
+    _check_setups(file)
+
+
+def _bends(file: BenchFile, name: str) -> bool:
+    return file.parts[name].rays().tolist() != [[1, 0], [0, 1]]
+
+
+def _check_names(file: BenchFile) -> None:
+    if both := file.devices.keys() & file.parts.keys():
+        raise InputError(f"{both.pop()!r} names both a device and a part")
+    known = {**file.devices, **file.parts}
+    lists = {"optics.path": file.path}
+    lists |= {f"optics.{name}.branch": part.branch for name, part in file.parts_of(Splitter).items()}
+    for key, names in lists.items():
+        for name in names:
+            choose(known, name, f"{key}: the name")
+    uses = Counter(name for names in lists.values() for name in names)
+    shutters = {name: name for name, entry in file.devices.items() if entry.kind == "shutter"}
+    for name, part in file.parts_of(Reference).items():
+        uses[choose(shutters, part.shutter, f"optics.{name}.shutter: the shutter")] += 1
+    for name in known:
+        if uses[name] != 1:
+            raise InputError(
+                f"optics.path: {name!r} must stand once on the path or a branch, not {uses[name]} times"
+            )
+
+
+def _check_parts(file: BenchFile) -> None:
+    for name, fibre in file.parts_of(Fibre).items():
+        modes = fibre.v_number(file.wavelength_m) ** 2 / 4
+        if modes > MAX_MODES:
+            raise InputError(
+                f"optics.{name}.core_diameter_m: {fibre.core_diameter_m:g} m at NA {fibre.na:g} gives about "
+                f"{modes:.3g} modes; up to {MAX_MODES:,} are allowed"
+            )
+        if fibre.core_diameter_m < file.wavelength_m:
+            raise InputError(f"optics.{name}.core_diameter_m: must be at least the wavelength")
+    for name, gap in file.parts_of(Gap).items():
+        if gap.as_built().length_m < 0:
+            raise InputError(f"optics.{name}.emulator.length_error_m: must be at least {-gap.length_m:g}")
+
+
+def _check_setups(file: BenchFile) -> None:
+    for name, entry in file.devices.items():
+        key, spec, setup = f"devices.{name}.setup", entry.spec, entry.setup
+        if isinstance(spec, LaserSpec):
+            check_range(key, "power_w", setup.power_w, 0, spec.max_power_w)
+        if isinstance(spec, CameraSpec):
+            check_range(key, "exposure_s", setup.exposure_s, *spec.exposure_range_s)
+            check_window(f"{key}.window", spec, Region(*(setup.window or (0, 0, 1, 1))), setup.binning)
+            if setup.triggered_by is not None:
+                choose(dict.fromkeys(file.names("dmd")), setup.triggered_by, f"{key}.triggered_by: the DMD")

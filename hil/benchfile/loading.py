@@ -1,0 +1,183 @@
+"""From a preset's name or a TOML file to a checked `BenchFile`."""
+
+import copy
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from devices.drivers.options import DriverOptions
+from devices.drivers.registry import find_driver, kind_of, parse_driver
+from devices.errors import InputError
+from devices.specs import KINDS, MODELS
+from hil.benchfile.consistency import check_bench
+from hil.benchfile.tables import SETUPS, TRUTHS, BenchFile, DeviceEntry, Document
+from hil.scenarios import find_scenario
+from hil.validation import choose, import_named, validate, worded
+from models.files import reading
+from sim.parts import PARTS, Part, Splitter
+
+Overrides = Iterable[str] | Mapping[str, Any]
+
+_PRESETS = Path(__file__).parents[1] / "presets"
+_MAX_BYTES = 2**20
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in _PRESETS.glob("*.toml"))
+
+
+def preset_path(name: str) -> Path:
+    return _PRESETS / f"{choose({known: known for known in preset_names()}, name, 'the preset')}.toml"
+
+
+def load_bench(source: str | Path | BenchFile, overrides: Overrides = ()) -> BenchFile:
+    """Read a preset or a file, or vary a loaded one.
+
+    Args:
+        overrides: "dotted.key=value" texts, as `--set` takes them, or a mapping from dotted keys to values.
+            A value of None removes its key.
+    """
+    if isinstance(source, BenchFile):
+        return bench_from_table(source.table, source.folder, source.name, overrides) if overrides else source
+    path = Path(source)
+    is_preset = not path.is_file() and not path.suffix and len(path.parts) == 1
+    folder = Path.cwd() if is_preset else path.resolve().parent
+    path = preset_path(str(source)) if is_preset else path
+    with reading(path, "a TOML bench file in UTF-8"):
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path} is larger than a bench file may be, {_MAX_BYTES:,} bytes")
+        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    return bench_from_table(table, folder, path.stem, overrides)
+
+
+def with_faults(file: BenchFile, faults: Iterable[str | Mapping[str, Any]]) -> BenchFile:
+    """Add faults, each a table or a text "NAME[:DEVICE][@FRAME]"."""
+    tables = [_parse_fault(fault) if isinstance(fault, str) else fault for fault in faults]
+    return load_bench(file, {"faults": [*file.table.get("faults", []), *tables]}) if tables else file
+
+
+def _parse_fault(text: str) -> dict[str, Any]:
+    rest, _, frame = text.partition("@")
+    name, _, device = rest.partition(":")
+    given = {"name": name, "device": device, "frame": int(frame) if frame.isdecimal() else frame}
+    return {key: value for key, value in given.items() if value != ""}
+
+
+def bench_from_table(
+    table: Mapping[str, Any], folder: Path, name: str, overrides: Overrides = ()
+) -> BenchFile:
+    table = copy.deepcopy(dict(table))
+    for key, value in (
+        overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
+    ):
+        _assign(table, key, value)
+    document = validate(Document, table, "", folder)
+    devices = {key: _device(key, dict(entry), folder) for key, entry in document.devices.items()}
+    parts = {key: _part(key, entry, folder) for key, entry in document.optics.items() if key != "path"}
+    file = BenchFile(
+        document.name or name,
+        table,
+        folder,
+        document.wavelength_m,
+        devices,
+        parts,
+        _path(document.optics.get("path"), devices, parts),
+        document.safety,
+        document.acquisition,
+        document.calibration,
+        document.scenarios,
+        document.limits,
+        document.faults,
+    )
+    check_bench(file)
+    for section in ("scenarios", "limits"):
+        for scenario_name in getattr(file, section):
+            scenario = find_scenario(scenario_name, folder, f"{section}: the scenario")
+            scenario.options_for(file)
+            scenario.limits_for(file)
+    return file
+
+
+def _parse_override(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals or not key.strip():
+        raise InputError(f"--set takes KEY=VALUE, such as optics.fibre.na=0.2, not {text!r}")
+    try:
+        return key.strip(), tomllib.loads(f"value = {value}")["value"]
+    except tomllib.TOMLDecodeError:
+        return key.strip(), value.strip()  # a shell has taken the quotes off a string
+
+
+def _assign(table: dict[str, Any], key: str, value: Any) -> None:
+    *parents, last = key.split(".")
+    for depth, parent in enumerate(parents, start=1):
+        table = table.setdefault(parent, {})
+        if not isinstance(table, dict):
+            raise InputError(f"{key}: {'.'.join(parents[:depth])} is a value, not a table")
+    if value is None:
+        table.pop(last, None)
+    else:
+        table[last] = str(value) if isinstance(value, Path) else value
+
+
+def _device(name: str, table: dict[str, Any], folder: Path) -> DeviceEntry:
+    key = f"devices.{name}"
+    own = {word: table.pop(word, None) for word in ("model", "kind", "setup", "driver", "emulator")}
+    if own["model"] is not None:
+        model = choose(MODELS, own["model"], f"{key}.model")
+        kind, table = kind_of(model), model.model_dump() | table
+        if own["kind"] not in (None, kind):
+            raise InputError(f"{key}.kind: a {own['model']} is a {kind}, not {own['kind']!r}")
+    else:
+        kind = own["kind"] or name
+        choose(KINDS, kind, f"{key} needs a `model` or a `kind`: the kind")
+    return DeviceEntry(
+        kind,
+        validate(KINDS[kind], table, key, folder, also=own),
+        validate(SETUPS[kind], {} if own["setup"] is None else own["setup"], f"{key}.setup", folder),
+        _driver(f"{key}.driver", kind, own["driver"]),
+        validate(TRUTHS[kind], {} if own["emulator"] is None else own["emulator"], f"{key}.emulator", folder),
+    )
+
+
+def _driver(key: str, kind: str, table: Any) -> DriverOptions | None:
+    if table is None:
+        return None
+    if not isinstance(table, dict):
+        raise InputError(f'{key}: must be a table such as {{ name = "display" }}, not {table!r}')
+    try:
+        schema = find_driver(table.get("name")).options
+    except InputError as error:
+        raise InputError(f"{key}.name: {error}") from None
+    with worded(schema, key):
+        return parse_driver(kind, table)
+
+
+def _part(name: str, table: Any, folder: Path) -> Part:
+    key = f"optics.{name}"
+    if not isinstance(table, dict):
+        raise InputError(f"{key}: unknown key. Allowed: path, or a table that describes a part")
+    table = dict(table)
+    kind = table.pop("kind", name)
+    if isinstance(kind, str) and ":" in kind:
+        part_type = import_named(kind, folder, f"{key}.kind")
+        if not (isinstance(part_type, type) and issubclass(part_type, Part)):
+            raise InputError(f"{key}.kind: {kind!r} must be a subclass of hil.Part or hil.Screen")
+    else:
+        part_type = choose(PARTS, kind, f"{key}: the kind")
+    return validate(part_type, table, key, folder, also=["kind"])
+
+
+def _path(given: Any, devices: Mapping[str, DeviceEntry], parts: Mapping[str, Part]) -> tuple[str, ...]:
+    if given is None:
+        if any(isinstance(part, Splitter) and part.branch for part in parts.values()):
+            raise InputError("optics.path: a value is required on a bench with branches")
+
+        def of(*kinds: str) -> list[str]:
+            return [name for kind in kinds for name, entry in devices.items() if entry.kind == kind]
+
+        return (*of("laser", "shutter", "dmd", "slm"), *parts, *of("camera", "meter"))
+    if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
+        raise InputError(f"optics.path: must be a list of names, not {given!r}")
+    return tuple(given)

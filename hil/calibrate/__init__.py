@@ -1,0 +1,1 @@
+"""Measuring what the datasheets leave open, from camera frames alone."""

@@ -1,0 +1,93 @@
+"""Where a fibre's core lies on the camera, and on the panel."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from devices.contracts import Region
+from devices.errors import BenchError
+from hil.bench import Bench
+from hil.calibrate.exposure import auto_expose
+from hil.fibre.geometry import footprint
+from hil.patterns import Pattern, Step
+
+_SPECKLE_FILL = 0.35  # leaves room for the rare grain that is twice as bright as any in a few frames
+
+
+def find_spot(image: NDArray, grain_px: float) -> tuple[tuple[float, float], float]:
+    """The centre and diameter of the largest lit area in a mean of speckle frames."""
+    smooth = cv2.GaussianBlur(cv2.medianBlur(image.astype(np.float32), 3), (0, 0), grain_px / 2)
+    level = 0.25 * np.median(smooth[smooth > 0.15 * smooth.max()])
+    labels, _ = ndimage.label(smooth > level)
+    areas = np.bincount(labels.ravel())
+    areas[0] = 0
+    rows, columns = np.nonzero(labels == areas.argmax())
+    return (float(rows.mean()), float(columns.mean())), 2 * math.sqrt(len(rows) / math.pi)
+
+
+def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
+    """Set a camera's window round the fibre's light, and its exposure for speckle."""
+    light, setup = footprint(bench.file, camera), bench.file.devices[camera].setup
+    whole = (0, 0, *(side // setup.binning for side in bench.devices[camera].spec.shape))
+    search = Region(*(setup.window or whole))
+    bench.set_view(camera, region=search, binning=setup.binning)
+    auto_expose(bench, speckles[:1], camera, _SPECKLE_FILL)
+    centre, diameter_px = find_spot(bench.measure(speckles, camera).mean(axis=0), 0.5 / light.bandwidth)
+    if not 0.7 < diameter_px / light.diameter_px < 1.35:
+        raise BenchError(
+            f"{camera}: the fibre's light is {diameter_px:.0f} pixels across, but the bench file gives "
+            f"{light.diameter_px:.0f}. Check the focus, the core's diameter and the magnification"
+        )
+    side = 16 * math.ceil((light.diameter_px + 2.5 / light.bandwidth) / 16)
+    if any(
+        not light.diameter_px / 2 <= at <= size - light.diameter_px / 2
+        for at, size in zip(centre, search.shape, strict=True)
+    ):
+        raise BenchError(f"{camera}: the fibre's light is cut by the edge of the sensor or window; centre it")
+    height, width = (min(side, size) for size in search.shape)
+    # Multiples of four suit most cameras' window steps.
+    top, left = (
+        start + min(max(4 * round((at - extent / 2) / 4), 0), size - extent)
+        for start, at, extent, size in zip(search[:2], centre, (height, width), search.shape, strict=True)
+    )
+    bench.set_view(camera, region=Region(top, left, height, width))
+
+
+def find_beam(
+    bench: Bench, panel: str, base: Pattern, disturb: Callable[[tuple[slice, ...]], Pattern]
+) -> tuple[float, float]:
+    """The panel pixel that feeds the middle of the fibre: where a changed band changes the frame most.
+
+    Args:
+        disturb: Gives `base` with the pixels in some slices changed.
+    """
+    diameter_px = footprint(bench.file, panel).diameter_px
+    centre = []
+    for axis, side in enumerate(bench.devices[panel].spec.shape):
+        start, end = 0.0, float(side)
+        for width in (diameter_px / 2, diameter_px / 10):
+            edges = np.unique(np.arange(start, end + width, width).clip(0, side).round().astype(int))
+            bands = ((slice(None),) * axis + (slice(a, b),) for a, b in pairwise(edges))
+            steady = bench.measure([base] * 2).reshape(2, -1)
+            frames = bench.measure(disturb(band) for band in bands).reshape(len(edges) - 1, -1)
+            noise, *response = (_unexplained(steady[0], frame) for frame in (steady[1], *frames))
+            if max(response) < 4 * noise:
+                raise BenchError(
+                    f"{panel}: no part of the panel changes the frame; check that the beam meets it"
+                )
+            weights = (np.array(response) - 0.1 * max(response)).clip(0)
+            middle = float(np.average((edges[:-1] + edges[1:] - 1) / 2, weights=weights))
+            start, end = middle - 0.7 * diameter_px, middle + 0.7 * diameter_px
+        centre.append(round(middle, 2))
+    return centre[0], centre[1]
+
+
+def _unexplained(steady: NDArray, frame: NDArray) -> float:
+    """The power of the change in a frame, apart from a change in brightness."""
+    steady, frame = steady.astype(float), frame.astype(float)
+    return float(frame @ frame - (frame @ steady) ** 2 / (steady @ steady))

@@ -1,0 +1,41 @@
+"""How long a panel takes to show a pattern."""
+
+from itertools import cycle
+
+import numpy as np
+
+from devices.errors import BenchError
+from hil.bench import Bench
+from hil.guards.diagnosis import change
+from hil.patterns import Pattern
+
+_FIRST_WAITS_S = (0.15, 0.4, 1.0, 2.5)
+_SHORTEST_S = 2e-3
+_STRIDE = 0.8
+_MARGIN = 1.15
+
+
+def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str | None = None) -> float:
+    """The wait after which a frame looks as it does much later, for two patterns that look very different."""
+    panel = bench.acquirer.panel_of(first)
+    for wait_s in _FIRST_WAITS_S:
+        repeats = [bench.snap([pattern] * 4, camera, 2 * wait_s).pixels for pattern in (first, second)]
+        settled = [frames.mean(axis=0) for frames in repeats]
+        noise = max(
+            change(mean, frame) for mean, frames in zip(settled, repeats, strict=True) for frame in frames
+        )
+        if change(*settled) < 3 * noise:
+            raise BenchError(
+                f"{panel}: patterns do not reach the panel: two different ones give the same frame. "
+                "Check which screen the panel is, and that the beam meets it"
+            )
+        enough_s = np.inf
+        for pattern, expected in cycle(zip((first, second), settled, strict=True)):
+            frame = bench.snap([pattern], camera, wait_s).pixels[0]
+            if change(expected, frame) > 1.5 * noise + 0.01 or enough_s < _SHORTEST_S:
+                break
+            enough_s, wait_s = wait_s, wait_s * _STRIDE
+        if np.isfinite(enough_s):
+            # A frame averages over its exposure, so a shorter exposure than this one needs more.
+            return round(_MARGIN * enough_s + bench.view(camera).exposure_s / 2, 6)
+    raise BenchError(f"{panel}: slow to settle: frames still change {_FIRST_WAITS_S[-1]:g} s after a pattern")

@@ -1,0 +1,27 @@
+"""`hil demo`."""
+
+import typer
+
+from hil.cli import common
+
+_TOUR = {"fibre": {"calibrate": {}, "tm": {}, "focus": {}, "project": {"count": 24}}}
+
+
+def demo(out: common.OutOption = None, device: common.DeviceOption = "cpu") -> None:
+    """Calibrate an emulated fibre bench, measure its matrix, focus, and project images through it."""
+    from hil.opening import open_bench
+    from hil.report import write_report
+    from hil.runs import claim_folder, new_folder
+
+    folder, results = claim_folder(out or new_folder("demo")), []
+    with common.progress_bars() as progress:
+        for preset, scenarios in _TOUR.items():
+            with open_bench(preset, compute=device) as bench:
+                bench.on_progress = progress
+                for name, options in scenarios.items():
+                    results.append(bench.run(name, out=folder / name, **options))
+                    common.print_result(results[-1])
+    write_report(results, folder / "report.html")
+    typer.echo(f"Report: {folder / 'report.html'}")
+    if not all(result.passed for result in results):
+        raise typer.Exit(1)

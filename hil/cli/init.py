@@ -1,0 +1,25 @@
+"""`hil init`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def init(
+    preset: Annotated[str, typer.Argument(help="fibre, fibre-small, d2nn or d2nn-small.")],
+    file: Annotated[Path, typer.Argument(help="The new file.")] = Path("bench.toml"),
+) -> None:
+    """Write a commented bench file to edit."""
+    from devices.errors import InputError
+    from hil.benchfile import preset_path
+
+    text = preset_path(preset).read_text(encoding="utf-8")
+    try:
+        with file.open("x", encoding="utf-8") as new:
+            new.write(text)
+    except FileExistsError:
+        raise InputError(f"{file} exists, and is never overwritten: give another name") from None
+    except OSError as error:
+        raise InputError(f"cannot write {file}: {error.strerror}") from None
+    typer.echo(f"Wrote {file}. Edit it, then try: hil run health --bench {file}")

@@ -1,0 +1,49 @@
+"""`hil run`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from hil.cli import common
+
+
+def run(
+    scenario: Annotated[
+        str,
+        typer.Argument(
+            help="health, tm, focus, project, reconstruct, classify, or your own module:function."
+        ),
+    ],
+    bench: common.BenchOption,
+    target: common.TargetOption = "sim",
+    seed: common.SeedOption = 0,
+    overrides: common.SetOption = None,
+    data: common.DataOption = None,
+    faults: Annotated[
+        list[str] | None,
+        typer.Option("--fault", metavar="NAME[:DEVICE][@FRAME]", help="Make an emulated device fail."),
+    ] = None,
+    out: common.OutOption = None,
+    device: common.DeviceOption = "cpu",
+    allow_emission: common.EmissionOption = False,
+) -> None:
+    """Run a scenario. It calibrates, measures and trains whatever it lacks."""
+    from hil.benchfile import load_bench, with_faults
+
+    file = with_faults(load_bench(bench, overrides or []), faults or [])
+    from hil import runs
+
+    options: dict[str, Any] = {"data": data} if data else {}
+    with common.progress_bars() as progress:
+        result = runs.run(
+            scenario,
+            file,
+            target,
+            seed=seed,
+            out=out or runs.new_folder(scenario),
+            compute=device,
+            allow_emission=allow_emission,
+            progress=progress,
+            **options,
+        )
+    common.conclude(result)

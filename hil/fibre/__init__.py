@@ -1,0 +1,1 @@
+"""Measuring and using a fibre between a panel and a camera, in closed loop."""

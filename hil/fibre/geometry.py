@@ -1,0 +1,59 @@
+"""How large a fibre's light is on the panel and on a camera, by the bench file's nominal figures."""
+
+import math
+from dataclasses import dataclass
+
+from devices.errors import InputError
+from hil.benchfile import BenchFile
+from sim.parts import Fibre
+
+MAX_INPUTS = 8192
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """The guided light on one device, in its pixels."""
+
+    diameter_px: float
+    bandwidth: float
+    """The highest spatial frequency of the field, in cycles per pixel."""
+
+
+def the_fibre(file: BenchFile) -> tuple[str, Fibre]:
+    fibres = file.parts_of(Fibre)
+    if len(fibres) != 1:
+        raise InputError(f"this scenario needs one fibre under [optics], and {file.name!r} has {len(fibres)}")
+    return next(iter(fibres.items()))
+
+
+def footprint(file: BenchFile, device: str) -> Footprint:
+    """For a panel, what can enter the fibre; for a camera, what leaves it."""
+    name, fibre = the_fibre(file)
+    entry = file.devices[device]
+    pitch_m = entry.spec.pitch_m  # type: ignore[union-attr]
+    if entry.kind == "camera":
+        (a, b), (c, d) = abs(file.layout.rays(name, device))
+        pitch_m *= entry.setup.binning
+    else:
+        (d, b), (c, a) = abs(file.layout.rays(device, name))
+    diameter_m = a * fibre.core_diameter_m + b * 2 * fibre.na
+    angle_rad = c * fibre.core_diameter_m / 2 + d * fibre.na
+    return Footprint(diameter_m / pitch_m, angle_rad * pitch_m / file.wavelength_m)
+
+
+def input_px(file: BenchFile, panel: str) -> int:
+    """The side of one input, in panel pixels."""
+    light = footprint(file, panel)
+    side = file.calibration.input_px or max(1, round(0.5 / light.bandwidth))
+    count = math.pi / 4 * (light.diameter_px / side) ** 2
+    if not 4 <= count <= MAX_INPUTS:
+        raise InputError(
+            f"calibration.input_px: {side} pixels give {count:.0f} inputs across the fibre; "
+            f"4 to {MAX_INPUTS} are allowed"
+        )
+    if light.diameter_px + 2 * side > min(file.devices[panel].spec.shape):  # type: ignore[union-attr]
+        raise InputError(
+            f"optics: the fibre takes light from {light.diameter_px:.0f} pixels, more than {panel} has; "
+            "check its core_diameter_m and the magnification before it"
+        )
+    return side

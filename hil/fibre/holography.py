@@ -1,0 +1,95 @@
+"""Measuring the matrix against an off-axis reference arm."""
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from devices.contracts import Frames
+from devices.errors import BenchError
+from hil.calibrate.exposure import auto_expose
+from hil.fibre.link import FibreLink
+from hil.outcome import Images
+from models.bases import Basis
+from models.holography import Sideband, drift_phase, find_carrier
+from models.matrix import TransmissionMatrix
+
+_FRAMES_PER_GROUP = 216  # with their anchors, one block of the acquisition loop
+
+
+def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every: int) -> TransmissionMatrix:
+    """Each probe is shown at `steps` phases, and an anchor pattern after every `track_every` frames."""
+    bench = link.bench
+    with bench.keeping_view(), bench.lighting.reference():
+        bright = [basis.phases(probe, 0.0) for probe in (0, 1)]
+        auto_expose(
+            bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=0.6
+        )
+        sideband, reference = _find_reference(link, np.angle(basis.rest))
+        responses, steady, power = _probe(link, basis, sideband, steps, track_every)
+        scale = np.sqrt(link.calibration.exposure_s / bench.view().exposure_s) / reference[link.outputs]
+    coefficients = basis.solve(responses)
+    offset = steady - coefficients @ basis.resting()
+    fields = sideband.fields(np.vstack([offset, coefficients.T]), sideband.centre(power), link.outputs)
+    fields *= scale.astype(np.float32)
+    return TransmissionMatrix(np.ascontiguousarray(fields[1:].T), fields[0], link.inputs, link.outputs)
+
+
+def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray]:
+    """The sideband whose phase follows the panel's, and the reference's amplitude."""
+    bench, bandwidth = link.bench, link.light.bandwidth
+    phases = link.random_phases(8, "carrier")
+    with bench.lighting.reference(False):
+        speckles = link.frames(phases)
+    holograms = link.frames(phases)
+    alone = cv2.GaussianBlur((holograms - speckles).mean(axis=0), (0, 0), 0.6 / bandwidth)
+    if alone[link.core].min() < 0.2 * speckles[:, link.core].mean():
+        raise BenchError(f"{bench.lighting.arms[0]}: the reference arm gives too little light over the core")
+    row, column = find_carrier(holograms - speckles - alone, bandwidth)
+    if np.hypot(row, column) < 2.7 * bandwidth or 1 - 2 * max(
+        abs(row), abs(column)
+    ) < 1.9 * bandwidth > 2 * min(abs(row), abs(column)):
+        raise BenchError(
+            f"the reference arm's carrier, ({row:.2f}, {column:.2f}) cycles a pixel, is not clear of the "
+            f"speckle's own spectrum: tilt the arm to at least {3 * bandwidth:.2f} along a diagonal"
+        )
+    shape = holograms.shape[1:]
+    before, stepped, after = Sideband(shape, (row, column), bandwidth).coefficients(
+        link.frames(anchor + np.array([[0], [np.pi / 2], [0]]))
+    )
+    sign = 1 if np.vdot(before + after, stepped).imag > 0 else -1
+    spectrum = np.log10(np.abs(np.fft.fftshift(np.fft.fft2(holograms[0]))) + 1)
+    bench.exhibits.append(
+        Images("Off-axis holography", [("hologram", holograms[0]), ("log spectrum", spectrum)])
+    )
+    return Sideband(shape, (sign * row, sign * column), bandwidth), np.sqrt(alone.clip(1e-6))
+
+
+def _probe(
+    link: FibreLink, basis: Basis, sideband: Sideband, steps: int, track_every: int
+) -> tuple[NDArray, NDArray, NDArray]:
+    """Each probe's sideband, the mean of what does not follow the steps, and each coefficient's power."""
+    bench, anchor = link.bench, np.angle(basis.rest)
+    angles = 2 * np.pi * np.arange(steps) / steps
+    first, responses, steady = None, [], 0.0
+    size = max(1, _FRAMES_PER_GROUP // steps)
+    for start in range(0, len(basis.probes), size):
+        probes = range(start, min(start + size, len(basis.probes)))
+        phases = np.array([basis.phases(probe, angle) for probe in probes for angle in angles])
+        places = (
+            np.append(np.arange(0, len(phases), track_every), len(phases))
+            if track_every
+            else np.zeros(0, int)
+        )
+        frames = Frames.join(bench.acquire(link.patterns(np.insert(phases, places, anchor, axis=0))))
+        fields = sideband.coefficients(frames.pixels - bench.dark())
+        if track_every:
+            anchors = places + np.arange(len(places))
+            first = fields[0] if first is None else first
+            drift = drift_phase(fields[anchors], frames.times_s[anchors], first, frames.times_s)
+            fields = np.delete(fields * np.exp(-1j * drift).astype(np.complex64)[:, None], anchors, axis=0)
+        fields = fields.reshape(len(probes), steps, -1)
+        responses.append(np.exp(-1j * angles).astype(np.complex64) @ fields / steps)
+        steady += fields.mean(axis=1).sum(axis=0) / len(basis.probes)
+        bench.on_progress("Measuring the matrix", probes.stop, len(basis.probes))
+    joined = np.concatenate(responses)
+    return joined, np.asarray(steady), (np.abs(joined) ** 2).mean(axis=0)

@@ -1,0 +1,67 @@
+"""A calibrated fibre bench, as input phases and output intensities."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from devices.contracts import Region
+from devices.errors import BenchError
+from hil.bench import Bench
+from hil.calibrate.fibre import calibrate_fibre
+from hil.fibre.geometry import footprint, input_px
+from hil.patterns import SlmPattern
+from models.matrix import unmask
+
+
+class FibreLink:
+    """Calibrates the bench if that is still to do."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.calibration = calibration = calibrate_fibre(bench)
+        slm = bench.slm
+        self.input_px = input_px(bench.file, slm.name)
+        # One input's margin takes in the core's edge wherever within an input it falls.
+        across = footprint(bench.file, slm.name).diameter_px / self.input_px + 1
+        side = math.ceil(across)
+        self.inputs = _disc((side, side), ((side - 1) / 2,) * 2, across)
+        extent = side * self.input_px
+        top, left = (round(centre - (extent - 1) / 2) for centre in calibration.beam_centre_px)
+        if min(top, left) < 0 or top + extent > slm.spec.shape[0] or left + extent > slm.spec.shape[1]:
+            raise BenchError(
+                f"{slm.name}: the fibre's light comes from the edge of the panel; centre the beam"
+            )
+        self.region = Region(top, left, extent, extent)
+
+        self.light = footprint(bench.file, bench.camera.name)
+        self.core = _disc(bench.view().region.shape, calibration.core_centre_px, self.light.diameter_px)
+        self.stride = max(1, int(1 / (3 * self.light.bandwidth)))
+        self.outputs = np.zeros_like(self.core)
+        """The core's pixels that a matrix has rows for: every `stride`th, which oversamples the field."""
+        self.outputs[:: self.stride, :: self.stride] = self.core[:: self.stride, :: self.stride]
+
+    @property
+    def input_count(self) -> int:
+        return int(self.inputs.sum())
+
+    def random_phases(self, count: int, purpose: str) -> NDArray[np.float64]:
+        return self.bench.rng(purpose).uniform(0, 2 * np.pi, (count, self.input_count))
+
+    def pattern(self, phases: NDArray) -> SlmPattern:
+        """The panel's pattern for one phase at each input."""
+        return self.bench.phase_pattern(unmask(phases, self.inputs), self.region, zoom=self.input_px)
+
+    def patterns(self, phases: NDArray) -> Iterator[SlmPattern]:
+        return map(self.pattern, phases)
+
+    def frames(self, phases: NDArray, **options: Any) -> NDArray[np.float32]:
+        """The camera's window [pattern, row, column] for phases [pattern, input]."""
+        return self.bench.measure(self.patterns(phases), count=len(phases), **options)
+
+
+def _disc(shape: tuple[int, int], centre: tuple[float, ...], diameter: float) -> NDArray[np.bool_]:
+    rows, columns = np.indices(shape)
+    return np.hypot(rows - centre[0], columns - centre[1]) <= diameter / 2

@@ -1,0 +1,46 @@
+"""Measuring the matrix by phase stepping, with no reference arm."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.calibrate.exposure import auto_expose
+from hil.fibre.link import FibreLink
+from models.bases import Basis, BasisName, make_basis
+from models.matrix import Complex, TransmissionMatrix
+from models.phase_stepping import align_rows, half_matrix, join_halves
+
+_JOINING_FRAMES = 48
+
+
+def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: int) -> TransmissionMatrix:
+    """The left half of the inputs is probed against the right half, and then the other way round."""
+    bench = link.bench
+    left = np.arange(link.inputs.shape[1]) < link.inputs.shape[1] // 2
+    bases = [make_basis(name, link.inputs, rest, link.inputs & half) for half in (left, ~left)]
+    joining = link.random_phases(_JOINING_FRAMES, "joining")
+    with bench.keeping_view():
+        bright = [basis.phases(0, 0.0) for basis in bases]
+        auto_expose(bench, list(link.patterns(np.vstack([bright, joining[:2]]))), fill=0.4)
+        first = half_matrix(bases[0], *_probe(link, bases[0], steps, "Measuring the left half"))
+        intensities = link.frames(joining)[:, link.outputs]
+        second = half_matrix(bases[1], *_probe(link, bases[1], steps, "Measuring the right half"))
+        scale = np.float32(np.sqrt(link.calibration.exposure_s / bench.view().exposure_s))
+    matrix, offset = join_halves([first, second], rest, np.exp(1j * joining), intensities)
+    turns = align_rows(matrix, link.outputs, link.stride) * scale
+    return TransmissionMatrix(matrix * turns[:, None], offset * turns, link.inputs, link.outputs)
+
+
+def _probe(link: FibreLink, basis: Basis, steps: int, label: str) -> tuple[NDArray, NDArray]:
+    """The first harmonic and the mean of each probe's intensities over the steps."""
+    angles = 2 * np.pi * np.arange(steps) / steps
+    harmonic = (np.exp(-1j * angles) / steps).astype(np.complex64)
+    beats, means = [], []
+    size = max(1, 256 // steps)
+    for start in range(0, len(basis.probes), size):
+        probes = range(start, min(start + size, len(basis.probes)))
+        phases = np.array([basis.phases(probe, angle) for probe in probes for angle in angles])
+        intensities = link.frames(phases)[:, link.outputs].reshape(len(probes), steps, -1)
+        beats.append(harmonic @ intensities)
+        means.append(intensities.mean(axis=1))
+        link.bench.on_progress(label, probes.stop, len(basis.probes))
+    return np.concatenate(beats), np.concatenate(means)

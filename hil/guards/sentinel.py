@@ -1,0 +1,108 @@
+"""A known pattern, shown again and again. If its frame changes, the bench has."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.acquisition import View
+from hil.guards.diagnosis import change, check_greys, diagnose
+from hil.patterns import Pattern, SlmPattern, Step
+
+if TYPE_CHECKING:
+    from hil.bench import Bench
+
+CHECK_EVERY_FRAMES = 256
+
+
+@dataclass
+class Watch:
+    camera: str
+    view: View
+    dark: NDArray[np.float32]
+    patterns: dict[str, Pattern]
+    frame: NDArray[np.float32]
+    flat_frames: dict[str, NDArray[np.float32]]
+    """For each SLM, the frame with that SLM at code 0, which no lookup table or scaling changes."""
+    noise: float = 0.0
+
+
+class Sentinel:
+    def __init__(self, bench: "Bench") -> None:
+        self._bench = bench
+        self.watching: Watch | None = None
+        self._checked_at = 0
+
+    def watch(self, step: Step, camera: str | None = None) -> None:
+        """From now on, compare the bench with how it shows `step` at the camera's present settings.
+
+        Choose a step whose frame is bright and finely structured, and that uses many codes and greys.
+        """
+        bench = self._bench
+        if not bench.file.acquisition.guards:
+            return
+        name = bench.name_of("camera", camera)
+        dark = bench.dark(name)
+        bench.show(step)
+        watch = Watch(name, bench.view(name), dark, dict(bench.acquirer.shown), dark, {})
+        with self._looking(watch):
+            first = self._take(watch)
+            self._take_flats(watch)
+            watch.frame = self._take(watch)
+            watch.noise = change(first, watch.frame)
+            check_greys(watch, lambda **changes: self._take(watch, **changes))
+        self.watching, self._checked_at = watch, bench.acquirer.frames
+
+    def forget(self) -> None:
+        self.watching = None
+
+    def accept_drift(self) -> None:
+        """Take the bench as it is now for the reference, after a pause in which it was expected to drift."""
+        if watch := self.watching:
+            with self._looking(watch):
+                self._take_flats(watch)
+                watch.frame = self._take(watch)
+
+    def check_if_due(self) -> None:
+        if self._bench.acquirer.frames - self._checked_at >= CHECK_EVERY_FRAMES:
+            self.check()
+
+    def check(self) -> None:
+        """Raise a `BenchError` that names the cause if the bench has changed since the last check."""
+        bench, watch = self._bench, self.watching
+        if watch is None or bench.acquirer.frames == self._checked_at:
+            return
+        with self._looking(watch):
+            old_flats = dict(watch.flat_frames)
+            self._take_flats(watch)  # first, so that the sentinel's own frame follows a change of pattern
+            frame = self._take(watch)
+            tolerance = bench.file.acquisition.max_change + 1.5 * watch.noise
+            if change(watch.frame, frame) > tolerance:
+                self.watching = None
+                raise diagnose(
+                    bench, watch, frame, old_flats, tolerance, lambda **new: self._take(watch, **new)
+                )
+            watch.frame = frame  # slow drift is no fault
+        self._checked_at = bench.acquirer.frames
+
+    @contextmanager
+    def _looking(self, watch: Watch) -> Iterator[None]:
+        bench, view = self._bench, watch.view
+        before = list(bench.acquirer.shown.values())
+        with bench.keeping_view(watch.camera), bench.lighting.reference(False):
+            bench.set_view(watch.camera, region=view.region, binning=view.binning, exposure_s=view.exposure_s)
+            yield
+        bench.acquirer.show(before)
+
+    def _take(self, watch: Watch, **changes: Pattern) -> NDArray[np.float32]:
+        step = list((watch.patterns | changes).values())
+        return self._bench.snap([step], watch.camera).pixels[0] - watch.dark
+
+    def _take_flats(self, watch: Watch) -> None:
+        for name, pattern in watch.patterns.items():
+            if isinstance(pattern, SlmPattern):
+                flat = replace(pattern, codes=np.zeros_like(pattern.codes))
+                watch.flat_frames[name] = self._take(watch, **{name: flat})

@@ -1,0 +1,154 @@
+"""Running a scenario, and saving what it found."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from devices.errors import BenchError, DeviceError, InputError
+from hil.bench import Bench
+from hil.benchfile import BenchFile, load_bench
+from hil.benchfile.loading import Overrides
+from hil.events import LOGGER, log
+from hil.opening import open_bench
+from hil.outcome import Outcome
+from hil.result import FORMAT, Result
+from hil.scenarios import Scenario, find_scenario
+
+
+def run(
+    scenario: str | Scenario,
+    bench: str | Path | BenchFile,
+    target: str = "sim",
+    *,
+    seed: int = 0,
+    overrides: Overrides = (),
+    out: Path | str | None = None,
+    compute: str = "cpu",
+    allow_emission: bool = False,
+    progress: Callable[[str, int, int | None], None] | None = None,
+    **options: Any,
+) -> Result:
+    """Open a bench, run one scenario on it with `options`, and close it."""
+    file = load_bench(bench, overrides)
+    found = find_scenario(scenario, file.folder)
+    found.options_for(file, options)
+    with open_bench(file, target, seed=seed, compute=compute, allow_emission=allow_emission) as opened:
+        opened.on_progress = progress or opened.on_progress
+        return run_on(opened, found, options, out)
+
+
+def run_on(bench: Bench, name: str | Scenario, changes: Mapping[str, Any], out: Path | str | None) -> Result:
+    """A limit that is missed gives a failed result. A bench that misbehaves is saved as one, then raised."""
+    scenario = find_scenario(name, bench.file.folder)
+    options, limits = scenario.options_for(bench.file, changes), scenario.limits_for(bench.file)
+    folder = None if out is None else claim_folder(Path(out))
+    acquirer = bench.acquirer
+    acquirer.digest, acquirer.retries = hashlib.sha256(), []
+    bench.exhibits, bench.notes = [], []
+    first_frame, start_s = acquirer.frames, bench.clock.now()
+    outcome, error = Outcome({}), None
+    with _events_saved(folder):
+        log.info(
+            "run started", scenario=scenario.name, bench=bench.file.name, target=bench.target, seed=bench.seed
+        )
+        try:
+            outcome = _guarded(bench, scenario, options)
+        except BenchError as caught:
+            error = caught
+            bench.kept.clear()
+        result = Result(
+            scenario.name,
+            bench.file.name,
+            bench.target,
+            bench.seed,
+            replace(
+                outcome,
+                metrics={key: float(value) for key, value in outcome.metrics.items()},
+                exhibits=outcome.exhibits + bench.exhibits,
+                notes=outcome.notes + bench.notes,
+            ),
+            limits,
+            acquirer.frames - first_frame,
+            acquirer.digest.hexdigest(),
+            bench.clock.now() - start_s,
+            acquirer.retries,
+            str(error) if error else None,
+            folder,
+        )
+        log.info("run ended", passed=result.passed, metrics=result.metrics, failures=result.failures)
+    if folder:
+        save(result, folder)
+    bench.on_result(result)
+    if error:
+        raise error
+    return result
+
+
+def _guarded(bench: Bench, scenario: Scenario, options: Any) -> Outcome:
+    """No outcome stands until the sentinel has seen the bench unchanged after its last frame."""
+    try:
+        outcome = scenario.body(bench, options)
+    except DeviceError:
+        raise
+    except BenchError:
+        bench.sentinel.check()  # if it knows the cause, that says more than the symptom
+        raise
+    bench.sentinel.check()
+    return outcome
+
+
+def new_folder(name: str) -> Path:
+    """A name under `runs/` that is not taken."""
+    stem = f"{datetime.now():%Y%m%d-%H%M%S}-{name.rpartition(':')[2]}"
+    candidates = (Path("runs", f"{stem}-{number}" if number > 1 else stem) for number in count(1))
+    return next(path for path in candidates if not path.exists())
+
+
+def claim_folder(folder: Path) -> Path:
+    """Make a run's folder. One that holds anything is refused, so no run is ever overwritten."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise InputError(f"{folder} is not empty, and a run is never overwritten: choose another folder")
+    except OSError as error:
+        raise InputError(f"cannot make the folder {folder}: {error.strerror}") from None
+    return folder
+
+
+def save(result: Result, folder: Path) -> None:
+    from hil.report import write_report
+
+    (folder / "result.json").write_text(json.dumps(result.to_json(), indent=2), encoding="utf-8")
+    if result.outcome.arrays:
+        np.savez(folder / "arrays.npz", allow_pickle=False, format=FORMAT, **result.outcome.arrays)
+    for name, text in result.outcome.files.items():
+        (folder / name).write_text(text, encoding="utf-8")
+    write_report([result], folder / "report.html")
+
+
+@contextmanager
+def _events_saved(folder: Path | None) -> Iterator[None]:
+    handler = (
+        logging.FileHandler(folder / "events.jsonl", encoding="utf-8") if folder else logging.NullHandler()
+    )
+    LOGGER.addHandler(handler)
+    try:
+        yield
+    except InputError:
+        # Bad input is no run: leave the folder free for the corrected command.
+        handler.close()
+        if folder:
+            (folder / "events.jsonl").unlink()
+        raise
+    finally:
+        LOGGER.removeHandler(handler)
+        handler.close()

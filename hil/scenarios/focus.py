@@ -1,0 +1,60 @@
+"""`focus`: bring the light to one point of the fibre's output at a time."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from devices.settings import Count, Settings
+from hil.bench import Bench
+from hil.calibrate.exposure import auto_expose
+from hil.fibre.link import FibreLink
+from hil.fibre.measure import current_matrix
+from hil.outcome import Images, Outcome
+from hil.scenarios import Limit, scenario
+from models.projection import conjugate_phases, sharpest_foci
+
+_SPIRAL_REACH = 0.7  # of the core's radius
+_GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
+
+
+class FocusOptions(Settings):
+    method: Literal["optimised", "conjugate"] = "optimised"
+    """Optimise the 8-bit phases for the power ratio, or only conjugate the matrix's row."""
+    points: Annotated[Count, Field(le=1000)] = 8
+    """Foci, on a spiral from the middle of the core."""
+
+
+@scenario(FocusOptions, power_ratio=Limit(min=0.75), enhancement=None)
+def focus(bench: Bench, options: FocusOptions) -> Outcome:
+    link, tm = current_matrix(bench)
+    outputs = _spiral(link, options.points)
+    if options.method == "conjugate":
+        phases = conjugate_phases(tm, outputs)
+    else:
+        phases = sharpest_foci(tm, outputs, bench.gamma[bench.slm.name], 60, bench.compute)
+    speckle_rate = (
+        link.frames(link.random_phases(8, "speckle"))[:, link.core].mean() / bench.view().exposure_s
+    )
+    with bench.keeping_view():
+        exposure_s = auto_expose(bench, list(link.patterns(phases[:4])), fill=0.4)
+        frames = link.frames(phases, saturated=0)
+    peaks = frames[:, link.outputs][np.arange(len(outputs)), outputs]
+    ideal_share = np.pi * link.light.bandwidth**2  # of an Airy spot's power, in the pixel at its peak
+    ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_share
+    shown = [(f"power ratio {ratio:.2f}", frame) for ratio, frame in zip(ratios[:3], frames, strict=False)]
+    return Outcome(
+        {"power_ratio": ratios.mean(), "enhancement": peaks.mean() / exposure_s / speckle_rate},
+        [Images("Focus", [*shown, ("the first, log scale", np.log10(frames[0].clip(1)))])],
+    )
+
+
+def _spiral(link: FibreLink, count: int) -> NDArray[np.intp]:
+    """The outputs nearest to points spread evenly over the inner core."""
+    turn = np.arange(count)
+    points = (
+        _SPIRAL_REACH * link.light.diameter_px / 2 * np.sqrt(turn / count) * np.exp(1j * _GOLDEN_ANGLE * turn)
+    )
+    rows, columns = (np.argwhere(link.outputs) - link.calibration.core_centre_px).T
+    return np.abs(columns + 1j * rows - points[:, None]).argmin(axis=1)

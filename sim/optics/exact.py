@@ -1,0 +1,40 @@
+"""A matrix product whose bits do not depend on the batch, the thread count or the BLAS."""
+
+import math
+
+import torch
+from torch import Tensor
+
+
+class ExactMatrix:
+    """Rounds both factors to integers small enough that float64 sums them without error, in any order."""
+
+    def __init__(self, matrix: Tensor) -> None:
+        """`matrix` is complex [input, output]."""
+        self._bits = (49 - math.ceil(math.log2(len(matrix)))) // 2
+        integers, self._step = self._round(matrix.reshape(1, -1))
+        self._integers = integers.reshape(matrix.shape)
+        self._last: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        """Multiply complex `rows` [batch, input] by the matrix, giving complex64."""
+        integers, step = self._round(rows)
+        product = self._update(integers)
+        self._last = integers[-1], product[-1]
+        return torch.view_as_complex((torch.view_as_real(product) * (step * self._step)).float())
+
+    def _update(self, integers: Tensor) -> Tensor:
+        """Exact sums allow a shortcut: if few inputs changed, add only their change to the last product."""
+        if (last := self._last) is not None:
+            change = integers - last[0]
+            (changed,) = change.any(dim=0).nonzero(as_tuple=True)
+            if len(changed) < len(self._integers) // 4:
+                return torch.addmm(last[1], change[:, changed], self._integers[changed])
+        return integers @ self._integers
+
+    def _round(self, rows: Tensor) -> tuple[Tensor, Tensor]:
+        """Each row as integers, and the power of two that they count."""
+        parts = torch.view_as_real(rows.resolve_conj())
+        exponent = torch.frexp(parts.abs().amax(dim=(1, 2), keepdim=True)).exponent
+        step = torch.ldexp(torch.ones_like(exponent, dtype=torch.float64), exponent - self._bits)
+        return torch.view_as_complex((parts / step).round_()), step

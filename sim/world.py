@@ -1,0 +1,166 @@
+"""One emulated bench: its devices, the light that they share, and its faults."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from devices.clock import Clock
+from devices.errors import InputError
+from devices.specs import KINDS
+from sim.emulators.camera import CameraEmulator, Exposure
+from sim.emulators.dmd import DmdEmulator
+from sim.emulators.instruments import LaserEmulator, MeterEmulator, ShutterEmulator
+from sim.emulators.panel import Panel
+from sim.emulators.slm import SlmEmulator
+from sim.faults import FAULTS, Fault
+from sim.layout import Layout
+from sim.medium import Medium, facet_grid, measured_medium, step_index_medium
+from sim.noise import keyed_rng
+from sim.optics.grid import Grid
+from sim.parts import Fibre, Screen
+from sim.path import LightPath, Mask, Plane
+from sim.truth import Truth
+from sim.workers import run_jobs, single_threaded
+
+Reading = TypeVar("Reading")
+
+_BATCH = 64
+_EMULATORS: dict[type, type] = {
+    KINDS["slm"]: SlmEmulator,
+    KINDS["dmd"]: DmdEmulator,
+    KINDS["camera"]: CameraEmulator,
+    KINDS["laser"]: LaserEmulator,
+    KINDS["meter"]: MeterEmulator,
+    KINDS["shutter"]: ShutterEmulator,
+}
+
+
+class World:
+    def __init__(
+        self,
+        layout: Layout,
+        truths: Mapping[str, Truth],
+        arrays: Mapping[str, Mapping[str, NDArray]],
+        clock: Clock,
+        seed: int = 0,
+        device: str = "cpu",
+    ) -> None:
+        """`arrays` holds the contents of the files that the truth names, by device or part."""
+        self.layout, self.arrays, self.clock, self.seed, self.device = layout, arrays, clock, seed, device
+        self.wavelength_m = layout.wavelength_m
+        self.noise_seed = seed
+        """Keys the sensors' noise. Changing it gives other noise on the same bench."""
+        self.frames = 0
+        self._due: list[Fault] = []
+        self._paths: dict[tuple[str, Grid | None], LightPath] = {}
+        self.devices: dict[str, Any] = {
+            name: _EMULATORS[type(spec)](name, spec, truths[name], self)
+            for name, spec in layout.specs.items()
+        }
+        self._cameras = [item for item in self.devices.values() if isinstance(item, CameraEmulator)]
+        self.planes: dict[str, Plane] = {
+            n: item for n, item in self.devices.items() if isinstance(item, Panel)
+        }
+        with single_threaded():
+            for name, part in layout.parts.items():
+                if isinstance(part, Fibre | Screen):
+                    self.planes[name] = self._plane(name, part)
+
+    def _plane(self, name: str, part: Fibre | Screen) -> Plane:
+        rng = keyed_rng(self.seed, name)
+        if isinstance(part, Screen):
+            grid = Grid(part.shape, part.pitch_m, pixelated=True)
+            transmission = np.asarray(part.transmission(grid, self.wavelength_m, rng), np.complex64)
+            if transmission.shape != grid.shape:
+                raise InputError(
+                    f"optics.{name}: a transmission of shape {transmission.shape} for {grid.shape}"
+                )
+            return Mask(grid, torch.as_tensor(transmission, device=self.device))
+        if part.emulator.matrix:
+            return measured_medium(part, self.arrays[name], rng, self.device)
+        return step_index_medium(part, self.wavelength_m, rng, self.device)
+
+    def imaged_px(self, panel: str) -> tuple[int, int] | None:
+        """The size of a panel's area that is imaged onto a fibre's facet, if there is one."""
+        for name, part in self.layout.parts.items():
+            if isinstance(part, Fibre) and panel in dict(self.layout.route(name)):
+                (magnification, defocus), _ = self.layout.rays(panel, name)
+                if not defocus:
+                    facet = facet_grid(part, self.wavelength_m)
+                    pixel_m = abs(magnification) * self.layout.specs[panel].pitch_m  # type: ignore[union-attr]
+                    return (math.ceil(facet.shape[0] * facet.pitch_m / pixel_m),) * 2
+        return None
+
+    def path(self, detector: str, grid: Grid | None) -> LightPath:
+        if (detector, grid) not in self._paths:
+            if len(self._paths) >= 8:
+                del self._paths[next(iter(self._paths))]
+            with single_threaded():
+                self._paths[detector, grid] = LightPath(self, detector, grid)
+        return self._paths[detector, grid]
+
+    def render(
+        self,
+        detector: str,
+        grid: Grid | None,
+        exposures: Sequence[Exposure],
+        develop: Callable[[Exposure, NDArray[np.float32]], Reading],
+    ) -> list[Reading]:
+        """Work out the light of each exposure, and hand its power to the detector's own `develop`."""
+        path = self.path(detector, grid)
+
+        def job(batch: Sequence[Exposure]) -> list[Reading]:
+            with torch.inference_mode():
+                powers = path.powers([(exposure.start_s, exposure.end_s) for exposure in batch])
+                return [develop(exposure, power) for exposure, power in zip(batch, powers, strict=True)]
+
+        size = min(_BATCH, math.ceil(len(exposures) / torch.get_num_threads()))
+        batches = [exposures[start : start + size] for start in range(0, len(exposures), size)]
+        return [reading for readings in run_jobs(job, batches) for reading in readings]
+
+    def horizon_s(self) -> float:
+        """The earliest time that may still have to be rendered."""
+        waiting = [camera.waiting[0].start_s for camera in self._cameras if camera.waiting]
+        return min([self.clock.now() - 0.05, *waiting])
+
+    def pulse(self) -> None:
+        """A DMD's trigger output, which every camera armed for it takes."""
+        for camera in self._cameras:
+            if camera.external:
+                camera.expose()
+
+    def inject(self, fault: Fault) -> None:
+        """Have `fault` strike once `fault.frame` frames have been taken."""
+        kinds = {
+            name: kind
+            for kind, cls in KINDS.items()
+            for name, s in self.layout.specs.items()
+            if type(s) is cls
+        }
+        kinds |= {name: "fibre" for name, plane in self.planes.items() if isinstance(plane, Medium)}
+        strikes = FAULTS[fault.name].strikes
+        victims = [name for wanted in strikes for name, kind in kinds.items() if kind == wanted]
+        if not victims or (fault.device and fault.device not in victims):
+            raise InputError(
+                f"fault {fault.name!r} strikes a {' or '.join(strikes)}; "
+                f"on this bench that is {', '.join(victims) or 'nothing'}"
+            )
+        self._due.append(fault.model_copy(update={"device": fault.device or victims[0]}))
+        self._strike()
+
+    def count_frame(self) -> None:
+        self._strike()
+        self.frames += 1
+
+    def _strike(self) -> None:
+        for fault in [fault for fault in self._due if fault.frame <= self.frames]:
+            self._due.remove(fault)
+            victim = self.planes.get(str(fault.device))
+            if isinstance(victim, Medium):
+                victim.bump(self.clock.now(), 0.7)
+            else:
+                self.devices[str(fault.device)].strike(fault.name)
