@@ -96,7 +96,7 @@ KINDS: dict[str, type[Spec]] = {
 
 MODELS: dict[str, Spec] = {
     "upolabs-hdslm80r": SlmSpec(shape=(1200, 1920), pitch_m=8e-6),
-    "upolabs-hdslm756d65": DmdSpec(shape=(1080, 1920), pitch_m=7.56e-6),
+    "upolabs-hdslm756d65": DmdSpec(shape=(1080, 1920), pitch_m=7.56e-6, min_plane_s=65e-6),
     "ti-dlp6500": DmdSpec(shape=(1080, 1920), pitch_m=7.56e-6),
     "basler-aca1920-40um": CameraSpec(shape=(1216, 1936), pitch_m=5.86e-6),
     "tucsen-fl20bw": CameraSpec(

@@ -204,7 +204,7 @@ class Bench:
 
         Args:
             label: Shows a progress bar, over `count` steps if they are a generator.
-            saturated: The share of a frame's pixels that may saturate.
+            saturated: The share of pixels that may saturate on average. One frame may have ten times that.
         """
         name = self.name_of("camera", camera)
         dark = self.dark(name)

@@ -47,5 +47,5 @@ class Outcome:
     """Data worth keeping, saved beside the report."""
     notes: list[str] = field(default_factory=list)
     """Sentences that a reader of the metrics needs, such as where the test images came from."""
-    files: dict[str, str] = field(default_factory=dict)
-    """Text files to save beside the report, by name."""
+    files: dict[str, str | bytes] = field(default_factory=dict)
+    """Files to save beside the report, by name."""

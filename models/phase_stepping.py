@@ -13,24 +13,34 @@ from models.matrix import Complex, Mask
 
 
 def half_matrix(basis: Basis, beats: NDArray, means: NDArray) -> tuple[Complex, Complex]:
-    """One half's columns, and the output with all inputs at rest, both against the reference's phase.
+    """One half's columns, and the output with all inputs at rest, both up to one phase for each output.
+
+    Any one reference is dark at some outputs, so the probes are measured against several. The first is
+    the basis's own.
 
     Args:
-        beats: E·conj(R) [probe, output], the first harmonic of the intensity over the steps.
-        means: |E|² + |R|² [probe, output], the mean intensity over the steps.
+        beats: E·conj(R) [reference, probe, output], the first harmonic of the intensity over the steps.
+        means: |E|² + |R|², the mean intensity over the steps, in the same shape.
     """
-    # means = |beats|² / |R|² + |R|², so a straight line through the probes meets the axis at |R|².
-    beat_power = np.abs(beats) ** 2
-    spread = beat_power - beat_power.mean(axis=0)
-    slope = (spread * means).sum(axis=0) / (spread**2).sum(axis=0).clip(1e-20)
-    intercept = means.mean(axis=0) - slope * beat_power.mean(axis=0)
-    # Of the two roots of that equation's mean, the line picks one; the root itself is less noisy.
-    middle = means.mean(axis=0) / 2
-    reach = np.sqrt((middle**2 - beat_power.mean(axis=0)).clip(0))
+    # At one output the references' beats are all multiples of E, in the ratio of the references.
+    ratios = np.linalg.eigh(np.einsum("rpo,spo->ors", beats.conj(), beats))[1][..., -1].T
+    joint, total = np.einsum("ro,rpo->po", ratios, beats), means.sum(axis=0)
+    strength = np.sqrt(_reference_power(len(beats) * np.abs(joint) ** 2, total))
+    matrix = basis.solve(joint / strength)
+    return matrix, (ratios[0] * strength + matrix @ (basis.rest - basis.resting())).astype(np.complex64)
+
+
+def _reference_power(products: NDArray, sums: NDArray) -> NDArray:
+    """r, from the products e·r and the sums e + r [probe, output] with a varying e."""
+    middle = sums.mean(axis=0) / 2
+    reach = np.sqrt((middle**2 - products.mean(axis=0)).clip(0))
+    # sums = products / r + r, so a straight line through the probes meets the axis at r. The root of the
+    # mean equation is less noisy where the two roots lie apart.
+    spread = products - products.mean(axis=0)
+    slope = (spread * sums).sum(axis=0) / (spread**2).sum(axis=0).clip(1e-20)
+    intercept = 2 * middle - slope * products.mean(axis=0)
     root = middle + np.where(intercept > middle, reach, -reach)
-    reference = np.sqrt(np.where(reach > middle / 2, root, intercept).clip(1e-3 * middle.mean()))
-    matrix = basis.solve(beats / reference)
-    return matrix, (reference + matrix @ (basis.rest - basis.resting())).astype(np.complex64)
+    return np.where(reach > middle / 2, root, intercept).clip(1e-3 * middle.mean())
 
 
 def join_halves(

@@ -147,7 +147,7 @@ def measured_medium(
     """A medium from `matrix` [output, input], between pixels or between `modes_in` and `modes_out`.
 
     A matrix twice as large as its modes has two polarisations, of which the first is launched.
-    Files do not state their scale, so the best-transmitted input is taken as lossless.
+    Files do not state their scale, so it is set by the best-transmitted input.
     """
     matrix = arrays["matrix"].astype(complex)
     launch = None
@@ -173,5 +173,5 @@ def measured_medium(
         _measured_facet(fibre, "input", (abs(whole if launch is None else launch) ** 2).sum(axis=1)),
         _measured_facet(fibre, "output", (abs(emerge[0]) ** 2).sum(axis=0)),
     )
-    emerge = [part / gain for part in emerge]
+    emerge = [part * (fibre.emulator.matrix_scale / gain) for part in emerge]
     return Medium(facets, launch, emerge, fibre.emulator.correlation_after_hour, rng, device)

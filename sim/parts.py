@@ -50,6 +50,8 @@ class Beam(Part):
 
     waist_m: Positive
     """Radius at which the intensity falls to 1/e²."""
+    tilt_rad: tuple[Number, Number] = (0.0, 0.0)
+    """Its angle to the axis along the rows and the columns. It selects the order of a DMD's Lee hologram."""
 
 
 class GapTruth(Settings):
@@ -159,6 +161,8 @@ class FibreTruth(Settings):
     """A measured matrix [output, input], in place of the computed one."""
     matrix_key: str | None = None
     """Which array of that file, if it holds several."""
+    matrix_scale: Positive = 1.0
+    """The amplitude that its best-transmitted input keeps."""
     modes: File | None = None
     """For a matrix between modes: a file with `modes_in` and `modes_out`, each [mode, pixel]."""
     input_shape: tuple[Side, Side] | None = None

@@ -52,8 +52,6 @@ class World:
         """`arrays` holds the contents of the files that the truth names, by device or part."""
         self.layout, self.arrays, self.clock, self.seed, self.device = layout, arrays, clock, seed, device
         self.wavelength_m = layout.wavelength_m
-        self.noise_seed = seed
-        """Keys the sensors' noise. Changing it gives other noise on the same bench."""
         self.frames = 0
         self._due: list[Fault] = []
         self._paths: dict[tuple[str, Grid | None], LightPath] = {}

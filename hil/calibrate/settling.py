@@ -1,7 +1,5 @@
 """How long a panel takes to show a pattern."""
 
-from itertools import cycle
-
 import numpy as np
 
 from devices.errors import BenchError
@@ -30,9 +28,10 @@ def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str 
                 "Check which screen the panel is, and that the beam meets it"
             )
         enough_s = np.inf
-        for pattern, expected in cycle(zip((first, second), settled, strict=True)):
-            frame = bench.snap([pattern], camera, wait_s).pixels[0]
-            if change(expected, frame) > 1.5 * noise + 0.01 or enough_s < _SHORTEST_S:
+        # Both ways must pass, so that one frame which the computer delayed cannot vouch for a short wait.
+        while enough_s > _SHORTEST_S:
+            frames = bench.snap([first, second], camera, wait_s).pixels
+            if max(map(change, settled, frames)) > 1.5 * noise + 0.01:
                 break
             enough_s, wait_s = wait_s, wait_s * _STRIDE
         if np.isfinite(enough_s):

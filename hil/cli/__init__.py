@@ -33,7 +33,7 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
         try:
             command(**arguments)
         except HilError as error:
-            typer.echo(f"error: {error}", err=True)
+            typer.echo("\n".join([f"error: {error}", *getattr(error, "__notes__", [])]), err=True)
             raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
 
     return guarded

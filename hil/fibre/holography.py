@@ -22,7 +22,7 @@ def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every
     with bench.keeping_view(), bench.lighting.reference():
         bright = [basis.phases(probe, 0.0) for probe in (0, 1)]
         auto_expose(
-            bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=0.6
+            bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=0.5
         )
         sideband, reference = _find_reference(link, np.angle(basis.rest))
         responses, steady, power = _probe(link, basis, sideband, steps, track_every)

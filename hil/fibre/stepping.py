@@ -1,5 +1,7 @@
 """Measuring the matrix by phase stepping, with no reference arm."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,13 +23,24 @@ def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: 
     with bench.keeping_view():
         bright = [basis.phases(0, 0.0) for basis in bases]
         auto_expose(bench, list(link.patterns(np.vstack([bright, joining[:2]]))), fill=0.4)
-        first = half_matrix(bases[0], *_probe(link, bases[0], steps, "Measuring the left half"))
+        first = half_matrix(bases[0], *_against_two(link, bases[0], steps, "left"))
         intensities = link.frames(joining)[:, link.outputs]
-        second = half_matrix(bases[1], *_probe(link, bases[1], steps, "Measuring the right half"))
+        second = half_matrix(bases[1], *_against_two(link, bases[1], steps, "right"))
         scale = np.float32(np.sqrt(link.calibration.exposure_s / bench.view().exposure_s))
     matrix, offset = join_halves([first, second], rest, np.exp(1j * joining), intensities)
     turns = align_rows(matrix, link.outputs, link.stride) * scale
     return TransmissionMatrix(matrix * turns[:, None], offset * turns, link.inputs, link.outputs)
+
+
+def _against_two(link: FibreLink, basis: Basis, steps: int, half: str) -> tuple[NDArray, NDArray]:
+    other = replace(
+        basis, rest=np.exp(1j * link.random_phases(1, "second reference")[0]).astype(np.complex64)
+    )
+    passes = [
+        _probe(link, each, steps, f"Measuring the {half} half, pass {n}")
+        for n, each in enumerate((basis, other), 1)
+    ]
+    return np.stack([beats for beats, _ in passes]), np.stack([means for _, means in passes])
 
 
 def _probe(link: FibreLink, basis: Basis, steps: int, label: str) -> tuple[NDArray, NDArray]:

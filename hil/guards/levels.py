@@ -19,9 +19,9 @@ DARK_LEVEL = 0.004
 def check_levels(bench: "Bench", camera: str, frames: Frames, dark: NDArray, saturated: float) -> None:
     top = 2**frames.bits - 1
     if frames.pixels.max() >= top:
-        clipped = np.count_nonzero((frames.pixels >= top) & (dark < top / 4), axis=(1, 2)).max()
-        if clipped > saturated * dark.size:
-            raise saturation_error(bench, camera, f"{clipped} pixels of a frame read {top}")
+        clipped = np.count_nonzero((frames.pixels >= top) & (dark < top / 4), axis=(1, 2))
+        if max(clipped.sum() / max(len(clipped), 10), clipped.max() / 10) > saturated * dark.size:
+            raise saturation_error(bench, camera, f"{clipped.max()} pixels of a frame read {top}")
     # One pattern may send no light; all of them, with a sentinel that sees none either, is a fault.
     if not any(brightest(frame - dark) > DARK_LEVEL * top for frame in frames.pixels[::-1]):
         if not bench.sentinel.watching:

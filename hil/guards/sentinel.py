@@ -56,6 +56,11 @@ class Sentinel:
             check_greys(watch, lambda **changes: self._take(watch, **changes))
         self.watching, self._checked_at = watch, bench.acquirer.frames
 
+    def take_over(self, watch: Watch) -> None:
+        """Watch what another bench's sentinel watched, and check it at once."""
+        self.watching, self._checked_at = replace(watch, flat_frames=dict(watch.flat_frames)), -1
+        self.check()
+
     def forget(self) -> None:
         self.watching = None
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 SHIPPED = {
     name: f"hil.scenarios.{name}:{name}"
-    for name in ("health", "calibrate", "tm", "focus", "project", "reconstruct", "classify")
+    for name in ("health", "calibrate", "tm", "focus", "project", "reconstruct", "drift", "classify")
 }
 
 

@@ -112,13 +112,11 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
         counters = np.array([exposure.counter for exposure in taken])
         return Frames(pixels, counters, np.array([exposure.start_s for exposure in taken]), self.spec.bits)
 
-    def skip(self, count: int, timeout_s: float) -> None:
-        """As `read`, but render only the last frame, which a stale one may repeat."""
-        taken = self._due(count, timeout_s)
-        (self._previous,) = self.world.render(self.name, self.grid, taken[-1:], self._develop)
-        del self.waiting[:count]
-        if count > 1:
-            self._spend("recycled-buffer")
+    def skip(self, frames: Frames, timeout_s: float) -> None:
+        """Do all that the read of `frames` did but render them, so that a resumed run catches up quickly."""
+        taken = self._due(len(frames), timeout_s)
+        del self.waiting[: len(frames)]
+        self._misdeliver(frames.pixels.copy(), taken)
 
     def _due(self, count: int, timeout_s: float) -> list[Exposure]:
         check_range(self.name, "count", count, 1, np.inf)
@@ -144,7 +142,7 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
         duration_s = exposure.end_s - exposure.start_s
         photons = power_w * np.float32(duration_s * self.world.wavelength_m / (constants.h * constants.c))
         frame = self.sensor.expose(
-            photons, duration_s, keyed_rng(self.world.noise_seed, self.name, exposure.number)
+            photons, duration_s, keyed_rng(self.world.seed, self.name, exposure.number)
         )
         left_aligned = self.truth.left_aligned or "left-aligned" in exposure.faults
         return frame << np.uint16(16 - self.spec.bits) if left_aligned else frame
