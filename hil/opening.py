@@ -1,14 +1,23 @@
 """The one module that turns a bench file into emulators or drivers."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
-from devices.clock import VirtualClock
+from devices.clock import Clock, VirtualClock, WallClock
+from devices.drivers.registry import open_driver
 from devices.errors import InputError
 from hil.bench import Bench
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides
+from hil.safety.ceiling import GuardedLaser
+from hil.safety.lock import locked
+from hil.safety.session import Openers, Session
+from hil.safety.shutdown import controls_light, dark_on_signals
+from hil.safety.watchdog import Watchdog
+from hil.validation import choose
 
 TARGETS = ("sim", "wire", "hardware")
 
@@ -22,18 +31,79 @@ def open_bench(
     overrides: Overrides = (),
     compute: str = "cpu",
     allow_emission: bool = False,
+    allow_absent: bool = False,
 ) -> Iterator[Bench]:
-    """Open a preset or a bench file on a target, and leave it dark and closed afterwards."""
-    file = load_bench(bench, overrides)
-    if target != "sim":
-        raise InputError(f"the target {target!r} is unknown")
-    from hil.emulation import build_world
+    """Open a preset or a bench file on a target, and leave it dark and closed afterwards.
 
-    clock = VirtualClock()
-    devices = build_world(file, clock, seed, compute).devices
+    Args:
+        allow_emission: On `hardware`, the laser emits only with this.
+        allow_absent: Go on, in the dark, without the devices that fail to open.
+    """
+    file = load_bench(bench, overrides)
+    choose(dict.fromkeys(TARGETS), target, "the target")
+    _check_compute(compute)
+    clock = VirtualClock() if target == "sim" else WallClock()
+    session, watchdog = Session(file.layout.specs), None
+
+    def objection() -> str | None:
+        if target == "hardware" and not allow_emission:
+            return "make the beam path safe, then run again with --allow-emission"
+        if absent := session.absent():
+            return f"{', '.join(device.name for device in absent)} did not open"
+        if watchdog and not watchdog.is_alive():
+            return "the watchdog has died, so a killed run would leave the light on; start again"
+        return None
+
     with ExitStack() as stack:
-        for device in reversed(devices.values()):
-            stack.callback(device.close)
+        if target == "hardware":
+            openers, watchdog = _hardware(file, clock, session, stack)
+        else:
+            openers = _emulated(file, clock, seed, compute, stack if target == "wire" else None)
+        if target != "sim":
+            stack.enter_context(dark_on_signals(session.devices.values()))
+        stack.enter_context(session.opened(openers))
+        if not allow_absent:
+            session.require_all()
+        devices = {name: session.devices[name] for name in file.devices}
+        devices |= {name: GuardedLaser(devices[name], file, objection) for name in file.names("laser")}
         opened = Bench(file, devices, clock, target, seed, compute)
-        opened.reopen = lambda changes: open_bench(file, seed=seed, overrides=changes, compute=compute)
+        if target == "sim":
+            opened.reopen = lambda changes: open_bench(file, seed=seed, overrides=changes, compute=compute)
         yield opened
+
+
+def _check_compute(compute: str) -> None:
+    if compute != "cpu":
+        import torch
+
+        gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        if compute not in (known := ["cpu", *(["cuda"] if gpus else []), *gpus]):
+            raise InputError(f"torch cannot compute on {compute!r} here: choose from {', '.join(known)}")
+
+
+def _emulated(file: BenchFile, clock: Clock, seed: int, compute: str, wire: ExitStack | None) -> Openers:
+    """The emulators themselves, or with `wire` the drivers of stand-ins that it keeps running."""
+    from hil.emulation import build_world
+    from sim.wire.stand_in import Shared, stand_in
+
+    emulators = build_world(file, clock, seed, compute).devices
+    if wire is None:
+        return {name: partial(emulators.get, name) for name in emulators}
+    lock = threading.RLock()
+    return {
+        name: partial(wire.enter_context(stand_in(Shared(emulators[name], lock), entry.driver)).open, clock)
+        for name, entry in file.devices.items()
+    }
+
+
+def _hardware(file: BenchFile, clock: Clock, session: Session, stack: ExitStack) -> tuple[Openers, Watchdog]:
+    if file.faults:
+        raise InputError("faults are injected into emulators, so they need the target sim or wire")
+    drivers = {name: entry.driver for name, entry in file.devices.items() if entry.driver}
+    if missing := [f"devices.{name}.driver" for name in file.devices if name not in drivers]:
+        raise InputError(f"the target hardware needs {', '.join(missing)}")
+    specs = file.layout.specs
+    stack.enter_context(locked(drivers))
+    watchdog = Watchdog({name: (spec, drivers[name]) for name, spec in specs.items() if controls_light(spec)})
+    stack.callback(lambda: watchdog.release(session.left_dark))
+    return {name: partial(open_driver, name, specs[name], drivers[name], clock) for name in specs}, watchdog

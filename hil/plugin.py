@@ -4,7 +4,7 @@ pytest loads this in every project, so nothing else is imported until a test ask
 """
 
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,6 +22,8 @@ _TARGETS = {
     "hardware": "on the real bench that --bench describes",
 }
 _RESULTS = pytest.StashKey[list["Result"]]()
+_FAILED = pytest.StashKey[bool]()
+_HARDWARE_RAN = pytest.StashKey[list[bool]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -56,10 +58,14 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize("bench_target", params)
 
 
+def _target_of(item: pytest.Item) -> str | None:
+    return getattr(getattr(item, "callspec", None), "params", {}).get("bench_target")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
     def unwanted(item: pytest.Item) -> bool:
-        target = getattr(getattr(item, "callspec", None), "params", {}).get("bench_target")
+        target = _target_of(item)
         if target is None:
             return False
         # A test marked for two targets gives two items, and each must carry only its own marker.
@@ -104,6 +110,7 @@ def _shared_bench() -> Iterator[_Shared]:
 def bench(request: pytest.FixtureRequest, bench_target: str, _shared_bench: _Shared) -> Iterator["Bench"]:
     """An open bench. `bench.run(scenario)` puts its metrics in pytest's summary and JUnit XML."""
     from hil.opening import open_bench
+    from sim.wire.stand_in import Unavailable
 
     config = request.config
     file = _bench_file(request, bench_target)
@@ -114,7 +121,10 @@ def bench(request: pytest.FixtureRequest, bench_target: str, _shared_bench: _Sha
             "seed": config.getoption("bench_seed"),
             "allow_emission": config.getoption("allow_emission"),
         }
-        holder.bench = holder.stack.enter_context(open_bench(file, bench_target, **options))
+        try:
+            holder.bench = holder.stack.enter_context(open_bench(file, bench_target, **options))
+        except Unavailable as error:
+            pytest.skip(str(error))
         holder.key = file.table, bench_target
     results = request.node.stash[_RESULTS] = []
 
@@ -123,10 +133,17 @@ def bench(request: pytest.FixtureRequest, bench_target: str, _shared_bench: _Sha
         request.node.user_properties += [(f"{result.scenario}.{k}", v) for k, v in result.metrics.items()]
 
     holder.bench.on_result = note
-    failed_before = request.session.testsfailed
     yield holder.bench
-    if bench_target == "sim" or request.session.testsfailed > failed_before:
+    if bench_target == "sim" or request.node.stash.get(_FAILED, False):
         holder.close()
+
+
+@pytest.fixture
+def replay(request: pytest.FixtureRequest) -> Callable[..., "Result"]:
+    """`hil.replay`, with a record's path taken from the test file's folder."""
+    from hil.records.replay import replay
+
+    return lambda record, *arguments, **options: replay(request.path.parent / record, *arguments, **options)
 
 
 def _bench_file(request: pytest.FixtureRequest, target: str) -> "BenchFile":
@@ -164,6 +181,10 @@ def _bench_file(request: pytest.FixtureRequest, target: str) -> "BenchFile":
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestReport, pytest.TestReport]:
     report = yield
+    if report.failed:
+        item.stash[_FAILED] = True
+    if _target_of(item) == "hardware" and (report.when == "call" or report.skipped):
+        item.config.stash.setdefault(_HARDWARE_RAN, []).append(not report.skipped)
     if report.when == "call" and (results := item.stash.get(_RESULTS, None)):
         report.sections.append(("optics-hil", "\n".join(map(repr, results))))
         if report.failed:
@@ -180,7 +201,20 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     return report
 
 
-def pytest_terminal_summary(terminalreporter: Any) -> None:
+def _skipped_all_hardware(config: pytest.Config) -> bool:
+    return not any(config.stash.get(_HARDWARE_RAN, [True]))
+
+
+def pytest_sessionfinish(session: pytest.Session) -> None:
+    if session.exitstatus == pytest.ExitCode.OK and _skipped_all_hardware(session.config):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+def pytest_terminal_summary(terminalreporter: Any, config: pytest.Config) -> None:
+    if _skipped_all_hardware(config):
+        terminalreporter.line(
+            "Failed: every hardware test was skipped, so the bench was not tested.", red=True
+        )
     reports = [*terminalreporter.getreports("passed"), *terminalreporter.getreports("failed")]
     lines = [
         line

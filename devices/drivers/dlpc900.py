@@ -42,11 +42,14 @@ class Command(IntEnum):
     POWER_MODE = 0x0200
     IDLE_MODE = 0x0201
     HARDWARE = 0x0206
+    FLIP_LONG_AXIS = 0x1008
+    FLIP_SHORT_AXIS = 0x1009
     DISPLAY_MODE = 0x1A1B
     TRIGGER_OUT_2 = 0x1A1E
     START_STOP = 0x1A24
     BEGIN_IMAGE = 0x1A2A
     IMAGE_DATA = 0x1A2B
+    INVERT = 0x1A30
     CONFIGURE_TABLE = 0x1A31
     DEFINE_ENTRY = 0x1A34
 
@@ -84,6 +87,8 @@ class Dlpc900:
             self._write(Command.DISPLAY_MODE, ON_THE_FLY)
             if self._read(Command.DISPLAY_MODE)[:1] != ON_THE_FLY:
                 raise DeviceError(f"{name} ignored the change to pattern-on-the-fly mode")
+            for leftover in (Command.FLIP_LONG_AXIS, Command.FLIP_SHORT_AXIS, Command.INVERT):
+                self._write(leftover, b"\x00")
             self._write(Command.TRIGGER_OUT_2, struct.pack("<?hh", False, 0, 20))
 
     def identify(self) -> str:
@@ -146,29 +151,41 @@ class Dlpc900:
         self._write(Command.BEGIN_IMAGE, struct.pack("<HI", index, len(image)))
         for offset in range(0, len(image), CHUNK_BYTES):
             chunk = image[offset : offset + CHUNK_BYTES]
-            self._write(Command.IMAGE_DATA, struct.pack("<H", len(chunk)) + chunk)
+            # Like TI's own library, ask for no reply to image data.
+            self._exchange(Command.IMAGE_DATA, struct.pack("<H", len(chunk)) + chunk, flags=0)
+        self._check_error(Command.IMAGE_DATA)
 
     def _read(self, command: Command) -> bytes:
         return self._write(command, b"", READ)
 
     def _write(self, command: Command, data: bytes, flags: int = 0) -> bytes:
-        failed, reply = self._exchange(command, data, flags)
+        failed, reply = self._exchange(command, data, flags | REPLY)
         if failed:
-            code = self._exchange(Command.ERROR_CODE, b"", READ)[1][0]
-            text = self._exchange(Command.ERROR_TEXT, b"", READ)[1].partition(b"\x00")[0].decode("latin-1")
-            raise DeviceError(f"{self.name} refused {command.name} with error {code}: {text}")
+            self._check_error(command)
+            raise DeviceError(f"{self.name} refused {command.name}")
         return reply
 
-    def _exchange(self, command: Command, data: bytes, flags: int) -> tuple[bool, bytes]:
-        sequence = self._sequence = (self._sequence + 1) % 256
-        packet = struct.pack("<BBHH", flags | REPLY, sequence, len(data) + 2, command) + data
-        return self._worker.call(lambda: self._transfer(packet, sequence), extra_s=1.0)
+    def _check_error(self, command: Command) -> None:
+        if code := int.from_bytes(self._exchange(Command.ERROR_CODE, b"", READ | REPLY)[1][:1]):
+            text = self._exchange(Command.ERROR_TEXT, b"", READ | REPLY)[1].partition(b"\x00")[0]
+            raise DeviceError(
+                f"{self.name} refused {command.name} with error {code}: {text.decode('latin-1')}"
+            )
 
-    def _transfer(self, packet: bytes, sequence: int) -> tuple[bool, bytes]:
+    def _exchange(self, command: Command, data: bytes, flags: int) -> tuple[bool, bytes]:
+        """Return whether the reply's error flag is set, and its data."""
+        self._sequence = (self._sequence + 1) % 256
+        packet = struct.pack("<BBHH", flags, self._sequence, len(data) + 2, command) + data
+        return self._worker.call(lambda: self._transfer(packet), extra_s=1.0)
+
+    def _transfer(self, packet: bytes) -> tuple[bool, bytes]:
         for offset in range(0, len(packet), REPORT_BYTES):
             report = packet[offset : offset + REPORT_BYTES].ljust(REPORT_BYTES, b"\x00")
             if self._usb.write(b"\x00" + report) < 0:
                 raise DeviceError(f"{self.name}: the USB write failed")
+        return self._reply(sequence=packet[1]) if packet[0] & REPLY else (False, b"")
+
+    def _reply(self, sequence: int) -> tuple[bool, bytes]:
         deadline = time.monotonic() + self._options.timeout_s
         while True:
             reply = self._report(deadline)

@@ -105,6 +105,13 @@ class ShutterOptions(VisaOptions):
     """What ends a line."""
 
 
+class ManualLaserOptions(ShutterOptions):
+    power_w: Positive
+    """What the laser has been set to. Nothing checks it but a power meter in `health`."""
+    travel_s: Positive = 0.02
+    """Time that its shutter takes to move."""
+
+
 class VialuxOptions(DriverOptions):
     version: Literal["4.1", "4.2", "4.3", "4.4", "5.0", "5.1"] = "4.3"
     """The version of ViALUX's library."""

@@ -85,6 +85,13 @@ SHIPPED = {
         "Check `resource`, `baud`, `termination` and the commands against the shutter's manual.",
         shutter="VisaShutter",
     ),
+    "manual": _shipped(
+        tables.ManualLaserOptions,
+        "shutter",
+        "visa",
+        "Check `resource`, `baud`, `termination` and the commands against its shutter's manual.",
+        laser="ManualLaser",
+    ),
     "vialux": _shipped(
         tables.VialuxOptions,
         "vialux",

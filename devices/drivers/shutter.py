@@ -1,11 +1,13 @@
 """Any shutter that takes one line of text to open and another to close."""
 
+import math
+
 from devices.clock import Clock
-from devices.drivers.options import ShutterOptions
+from devices.drivers.options import ManualLaserOptions, ShutterOptions
 from devices.drivers.support import closed_on_failure
 from devices.drivers.visa import Link
-from devices.errors import DeviceError
-from devices.specs import ShutterSpec
+from devices.errors import DeviceError, OutOfRangeError
+from devices.specs import LaserSpec, ShutterSpec
 
 
 class VisaShutter:
@@ -48,3 +50,31 @@ class VisaShutter:
     def _expect(self, command: str, expected: str) -> None:
         if (reply := self._link.query(command)) != expected:
             raise DeviceError(f"{self.name} answered {command} with {reply!r} instead of {expected!r}")
+
+
+class ManualLaser:
+    """A laser that is switched by hand, behind a shutter of its own. To emit is to open that shutter."""
+
+    def __init__(self, name: str, spec: LaserSpec, options: ManualLaserOptions, clock: Clock) -> None:
+        self.name, self.spec, self._power_w = name, spec, options.power_w
+        self._shutter = VisaShutter(name, ShutterSpec(travel_s=options.travel_s), options, clock)
+        self._is_open = False
+
+    def identify(self) -> str:
+        return f"laser set by hand to {self._power_w:g} W, behind a {self._shutter.identify()}"
+
+    def set_power(self, power_w: float) -> float:
+        if not math.isclose(power_w, self._power_w):
+            raise OutOfRangeError(f"{self.name} is set by hand to {self._power_w:g} W, not {power_w:g} W")
+        return power_w
+
+    def set_emission(self, on: bool) -> bool:
+        self._is_open = self._shutter.set_open(on)
+        return on
+
+    def read_power(self) -> float:
+        """It has no monitor, so this is only what the bench file declares."""
+        return self._power_w if self._is_open else 0.0
+
+    def close(self) -> None:
+        self._shutter.close()

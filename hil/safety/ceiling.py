@@ -1,20 +1,31 @@
 """The laser as scenarios get it: under the bench file's ceiling, and dark without permission."""
 
+from collections.abc import Callable
+from typing import Any
+
 from devices.contracts import Laser
 from devices.errors import SafetyError
+from devices.specs import DmdSpec, SlmSpec
+from hil.benchfile import BenchFile
+from sim.parts import Fibre, Screen
 
-NO_PERMISSION = "clear the beam path, put on goggles, and run again with --allow-emission"
+
+def transmission_to_sample(file: BenchFile) -> float:
+    """The most of the laser's power that can reach a fibre or screen; on a bench with neither, a panel."""
+    samples = [name for name, part in file.parts.items() if isinstance(part, Fibre | Screen)]
+    panels = [name for name, entry in file.devices.items() if isinstance(entry.spec, SlmSpec | DmdSpec)]
+    return max(map(file.layout.transmission, samples or panels), default=1.0)
 
 
 class GuardedLaser:
-    def __init__(self, laser: Laser, ceiling_w: float, transmission: float, may_emit: bool) -> None:
-        """`ceiling_w` holds at the sample, which `transmission` of the laser's power reaches."""
-        self.name, self.spec, self.may_emit = laser.name, laser.spec, may_emit
-        self._laser, self._ceiling_w, self._transmission = laser, ceiling_w, transmission
+    def __init__(self, laser: Laser, file: BenchFile, objection: Callable[[], str | None]) -> None:
+        """`objection` gives the reason, if there is one, why the laser may not emit now."""
+        self._laser, self._objection = laser, objection
+        self._ceiling_w, self._transmission = file.safety.max_power_w, transmission_to_sample(file)
         self._power_is_known = False
 
-    def identify(self) -> str:
-        return self._laser.identify()
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._laser, name)
 
     def set_power(self, power_w: float) -> float:
         self._check(power_w)
@@ -29,17 +40,11 @@ class GuardedLaser:
         return applied_w
 
     def set_emission(self, on: bool) -> bool:
-        if on and not self.may_emit:
-            raise SafetyError(f"{self.name} may not emit: {NO_PERMISSION}")
+        if on and (reason := self._objection()):
+            raise SafetyError(f"{self.name} may not emit: {reason}")
         if on and not self._power_is_known:
             raise SafetyError(f"{self.name} would emit at whatever power it was left at: set a power first")
         return self._laser.set_emission(on)
-
-    def read_power(self) -> float:
-        return self._laser.read_power()
-
-    def close(self) -> None:
-        self._laser.close()
 
     def _check(self, power_w: float) -> None:
         if power_w * self._transmission > self._ceiling_w * (1 + 1e-9):

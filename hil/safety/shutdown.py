@@ -3,8 +3,7 @@
 import signal
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
 
@@ -25,25 +24,11 @@ def controls_light(spec: object) -> bool:
     return isinstance(spec, LaserSpec | ShutterSpec)
 
 
-def attempt_all(steps: Iterable[Callable[[], object]]) -> list[Exception]:
-    failures = []
-    for step in steps:
-        try:
-            step()
-        except Exception as error:
-            failures.append(error)
-    return failures
-
-
-def darken(devices: Iterable[Any]) -> list[Exception]:
-    """Switch off every laser and close every shutter. Returns the failures."""
-    lights = sorted(
-        (each for each in devices if controls_light(each.spec)), key=lambda d: light_first(d.spec)
-    )
-    return attempt_all(
-        partial(each.set_emission if isinstance(each.spec, LaserSpec) else each.set_open, False)
-        for each in lights
-    )
+def darken(device: Any) -> None:
+    if isinstance(device.spec, LaserSpec):
+        device.set_emission(False)
+    elif isinstance(device.spec, ShutterSpec):
+        device.set_open(False)
 
 
 @contextmanager
@@ -79,7 +64,9 @@ def dark_on_signals(devices: Iterable[Any]) -> Iterator[None]:
 
     def stop(number: int, frame: FrameType | None) -> None:
         with _handling(lambda number, frame: None):
-            darken(devices)
+            for device in list(devices):
+                with suppress(Exception):  # closing tries again, and reports a failure
+                    darken(device)
         if callable(original := previous[number]):
             original(number, frame)
         raise KeyboardInterrupt(signal.Signals(number).name)

@@ -11,14 +11,14 @@ import sys
 import threading
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from devices.clock import WallClock
 from devices.drivers.options import DriverOptions
 from devices.drivers.registry import kind_of, open_driver, parse_driver
 from devices.drivers.support import Worker
-from devices.errors import DeviceError, HilError, SafetyError
+from devices.errors import SafetyError
 from devices.specs import KINDS, Spec
 from hil.safety.lock import address_of, lock_for
 from hil.safety.shutdown import darken
@@ -54,9 +54,8 @@ class Watchdog:
             self._worker.stop(self._process.communicate)
             raise
 
-    def check(self) -> None:
-        if self._process.poll() is not None:
-            raise SafetyError("the watchdog has died, so a killed run would leave the light on: start again")
+    def is_alive(self) -> bool:
+        return self._process.poll() is None
 
     def release(self, is_dark: bool) -> None:
         """Stand it down if the bench is known to be dark. If not, it makes its own attempt now."""
@@ -84,13 +83,10 @@ def _darken(name: str, spec: Spec, options: DriverOptions) -> None:
     deadline = time.monotonic() + RETRY_FOR_S
     while True:
         try:
-            device = open_driver(name, spec, options, WallClock())
-            failures = darken([device])
-            device.close()
-            if failures:
-                raise DeviceError(str(failures[0]))
+            with closing(open_driver(name, spec, options, WallClock())) as device:
+                darken(device)
             return
-        except HilError as error:
+        except Exception as error:
             if time.monotonic() > deadline:
                 with suppress(OSError):
                     print(f"watchdog: {name} MAY STILL BE ON: {error}", file=sys.stderr)

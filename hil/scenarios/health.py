@@ -1,12 +1,74 @@
-"""`health`: does each device answer?"""
+"""`health`: does each device answer, and does each do to the light what the bench file says?"""
 
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import partial
+
+from devices.errors import BenchError, DeviceError, SafetyError
 from devices.settings import Settings
 from hil.bench import Bench
-from hil.outcome import Outcome, Table
-from hil.scenarios import scenario
+from hil.checkups import dark
+from hil.checkups.lit import LitChecks
+from hil.outcome import Exhibit, Images, Outcome, Table
+from hil.scenarios import Limit, scenario
 
 
-@scenario()
+class Checklist:
+    def __init__(self) -> None:
+        self.passed: dict[str, bool] = {}
+        self.findings: dict[str, str] = {}
+
+    def run(self, name: str, check: Callable[[], str]) -> bool:
+        try:
+            self.findings[name], self.passed[name] = check(), True
+        except BenchError as error:
+            self.findings[name], self.passed[name] = str(error), False
+        return self.passed[name]
+
+    def failed(self) -> list[str]:
+        return [name for name, passed in self.passed.items() if not passed]
+
+
+@scenario(failed_checks=Limit(max=0))
 def health(bench: Bench, options: Settings) -> Outcome:
-    answers: list[list[str | float]] = [[name, device.identify()] for name, device in bench.devices.items()]
-    return Outcome({"devices": len(answers)}, [Table("Devices", ["device", "answer"], answers)])
+    checks, exhibits = Checklist(), list[Exhibit]()
+    answering = [name for name, each in bench.devices.items() if checks.run(f"{name}_answers", each.identify)]
+    notes = [f"{name} answered: {checks.findings[f'{name}_answers']}" for name in answering]
+    # Without its laser or a shutter, the bench cannot be known to be dark.
+    if {*bench.names("laser"), *bench.names("shutter")} <= {*answering}:
+        for name in answering:
+            if check := dark.CHECKS.get(bench.file.devices[name].kind):
+                checks.run(f"{name}_in_the_dark", partial(check, bench, name))
+    obstacle = "fix the failures first" if checks.failed() else _refusal_to_emit(bench)
+    if not obstacle:
+        exhibits += _with_light(bench, checks)
+    notes += [f"FAILED {name}: {checks.findings[name]}" for name in checks.failed()]
+    if obstacle:
+        notes.append(f"The checks with light were not run: {obstacle}.")
+    if checks.failed():
+        bench.sentinel.forget()
+    rows: list[list[str | float]] = [
+        [name, "ok" if passed else "FAILED", checks.findings[name]] for name, passed in checks.passed.items()
+    ]
+    table = Table("Checks", ["check", "verdict", "finding"], rows)
+    return Outcome({"failed_checks": len(checks.failed()), **checks.passed}, [table, *exhibits], notes=notes)
+
+
+def _refusal_to_emit(bench: Bench) -> str | None:
+    try:
+        # A fault of the laser itself is for the first check with light to report.
+        with suppress(DeviceError):
+            bench.laser.set_emission(True)
+    except SafetyError as error:
+        return str(error)
+    return None
+
+
+def _with_light(bench: Bench, checks: Checklist) -> list[Exhibit]:
+    lit = LitChecks(bench)
+    with ExitStack() as views:
+        for camera in bench.names("camera"):
+            views.enter_context(bench.keeping_view(camera))
+        if not all(checks.run(name, check) for name, check in lit):
+            bench.lighting.off()
+    return [Images("Random blocks on every panel", lit.pictures)] if lit.pictures else []

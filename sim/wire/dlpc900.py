@@ -102,7 +102,7 @@ class Controller:
         self.replies: deque[bytes] = deque()
         self.mode, self.running = 1, True
         self._packet = b""
-        self._error = 0
+        self._error, self._inverted = 0, True
         self._defined: dict[int, Entry] = {}
         self._table: list[Entry] = []
         self._to_show = 0
@@ -133,6 +133,7 @@ class Controller:
             if flags & 0x80:
                 answer = self._answer(command)
             else:
+                self._error = 0
                 self.obey(command, data)
         except Refusal as refusal:
             self._error, flags = refusal.args[0], flags | 0x20
@@ -163,6 +164,10 @@ class Controller:
         _require(not self.running, 5)
         if command == 0x1A1B:
             self.mode = data[0]
+        elif command == 0x1A30:
+            self._inverted = data != b"\0"
+        elif command in (0x1008, 0x1009):
+            _require(data == b"\0", 6)
         elif command == 0x1A1E:
             _require(len(data) == 5, 6)
         elif command == 0x1A34:
@@ -201,6 +206,7 @@ class Controller:
             np.stack([np.moveaxis(self._images[i], -1, 0) for i in sorted(self._images)])
         )
         planes = np.stack([images[each.image, 2 - each.bit // 8] >> each.bit % 8 & 1 > 0 for each in table])
+        planes ^= self._inverted
         durations_s = [entry.exposure_us / 1e6 for entry in table]
         if self._to_show == 0:
             _require(not any(entry.dark_us for entry in table), 16)

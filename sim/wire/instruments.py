@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 from devices.contracts import Laser, PowerMeter, Shutter
-from devices.drivers.options import ShutterOptions, VisaOptions
+from devices.drivers.options import ManualLaserOptions, ShutterOptions, VisaOptions
 from devices.errors import DeviceError, HilError
 from sim.wire.server import HOST, serve_lines
 from sim.wire.stand_in import StandIn
@@ -113,8 +113,8 @@ class CoboltInstrument:
 
 
 class ShutterInstrument:
-    def __init__(self, shutter: Shutter, options: ShutterOptions) -> None:
-        self._shutter, self._options = shutter, options
+    def __init__(self, move: Callable[[bool], bool], options: ShutterOptions) -> None:
+        self._move, self._options = move, options
         self.is_open = True
 
     def answer(self, line: str) -> str | None:
@@ -123,7 +123,7 @@ class ShutterInstrument:
             return options.open_reply if self.is_open else options.closed_reply
         if line not in (options.open, options.close):
             return None
-        self.is_open = self._shutter.set_open(line == options.open)
+        self.is_open = self._move(line == options.open)
         return options.acknowledgement
 
 
@@ -143,8 +143,19 @@ def connect_laser(laser: Laser, options: VisaOptions) -> AbstractContextManager[
 
 
 def connect_shutter(shutter: Shutter, options: ShutterOptions) -> AbstractContextManager[StandIn]:
+    return _connect_blade(shutter, options, shutter.set_open)
+
+
+def connect_manual_laser(laser: Laser, options: ManualLaserOptions) -> AbstractContextManager[StandIn]:
+    laser.set_power(options.power_w)
+    return _connect_blade(laser, options, laser.set_emission)
+
+
+def _connect_blade(
+    device: Any, options: ShutterOptions, move: Callable[[bool], bool]
+) -> AbstractContextManager[StandIn]:
     if options.query is None and options.acknowledgement is None:
         # With no reply to wait for, a busy processor could let an exposure overtake the blade.
         options = options.model_copy(update={"acknowledgement": "OK"})
     ends = options.termination, options.termination
-    return _connect(shutter, options, ShutterInstrument(shutter, options), *ends)
+    return _connect(device, options, ShutterInstrument(move, options), *ends)

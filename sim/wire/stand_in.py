@@ -27,6 +27,7 @@ STAND_INS = {
     "pm100": "instruments:connect_meter",
     "cobolt": "instruments:connect_laser",
     "shutter": "instruments:connect_shutter",
+    "manual": "instruments:connect_manual_laser",
     "vialux": "alp:connect",
     "dlpc900": "dlpc900:connect",
     "slmsuite": "slmsuite:connect",

@@ -29,6 +29,7 @@ TABLES = {
     "pm100": {"resource": "unused"},
     "cobolt": {"resource": "unused"},
     "shutter": {"resource": "unused", "open": "OPEN", "close": "CLOSE", "query": "STATE?"},
+    "manual": {"resource": "unused", "open": "OPEN", "close": "CLOSE", "power_w": 0.01},
     "slmsuite": {"device": "meadowlark.Meadowlark"},
 }
 

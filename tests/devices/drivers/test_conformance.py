@@ -17,7 +17,7 @@ def test_emulator_conforms(emulator, kind):
 @pytest.mark.wire
 @pytest.mark.parametrize(("driver", "kind"), PAIRS)
 def test_driver_conforms(emulator, connect, drive, driver, kind):
-    check_conformance(drive(connect(emulator(kind), driver)), emit_w=1e-3)
+    check_conformance(drive(connect(emulator(kind), driver)), emit_w=0.01)
 
 
 def recount(camera):

@@ -6,7 +6,7 @@ import pytest
 
 from devices.clock import WallClock
 from devices.drivers.registry import open_driver
-from devices.errors import DeviceError, DeviceTimeoutError
+from devices.errors import DeviceError, DeviceTimeoutError, OutOfRangeError
 from hil.conformance import check_conformance
 
 pytestmark = pytest.mark.wire
@@ -126,10 +126,21 @@ def test_a_laser_found_emitting_is_darkened_on_opening(emulator, connect, drive)
     assert not source.emitting
 
 
+def test_a_laser_set_by_hand_gives_light_only_through_its_shutter_and_at_one_power(emulator, connect, drive):
+    source = emulator("laser")
+    laser = drive(connect(source, "manual"))
+    with pytest.raises(OutOfRangeError, match=r"by hand to 0.01 W"):
+        laser.set_power(0.005)
+    laser.set_emission(True)
+    assert source.read_power() == pytest.approx(0.01)
+    laser.close()
+    assert not source.emitting
+
+
 def test_the_wrong_instrument_is_reported_with_advice(emulator, connect):
     connected = connect(emulator("meter"), "pm100")
     intercept(connected, "*IDN?", lambda answer, line: "Acme,Voltmeter")
-    options = connected.options.model_copy(update={"timeout_s": 0.5})
+    options = connected.options.model_copy(update={"timeout_s": 1.0})
     with pytest.raises(DeviceTimeoutError, match=r"other than 'Acme,Voltmeter'.*Driver Switcher"):
         open_driver("meter", connected.device.spec, options, WallClock())
 

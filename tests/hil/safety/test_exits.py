@@ -1,0 +1,92 @@
+"""The laser ends dark however the process that lit it ends. Each run is a process of its own."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+
+import pytest
+
+from devices.errors import SafetyError
+from hil.opening import open_bench
+
+pytestmark = pytest.mark.wire
+
+RUN = """
+import signal, sys, time
+from hil.opening import open_bench
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+with open_bench(sys.argv[1], "hardware", allow_emission=True) as bench:
+    bench.lighting.on()
+    try:
+        print("lit", flush=True)
+        if sys.stdin.readline():
+            raise RuntimeError("a bug in a scenario")
+    except KeyboardInterrupt:
+        print("caught", flush=True)
+        sys.stdin.readline()
+        raise
+"""
+
+
+@contextmanager
+def lit(lab):
+    command = [sys.executable, "-c", RUN, lab.path]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(command, encoding="utf-8", start_new_session=True, **pipes) as run:
+        try:
+            assert run.stdout.readline() == "lit\n", run.stderr.read()
+            assert lab.laser.emitting and lab.shutter.is_open
+            yield run
+        finally:
+            run.kill()
+
+
+def is_dark(lab):
+    return not lab.laser.emitting and not lab.shutter.is_open
+
+
+def test_dark_after_an_exception(lights):
+    with lit(lights) as run:
+        assert "a bug in a scenario" in run.communicate("go\n", timeout=60)[1]
+    assert is_dark(lights)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_dark_on_a_signal_before_anything_catches_it(lights, number):
+    with lit(lights) as run:
+        os.killpg(run.pid, number)
+        assert run.stdout.readline() == "caught\n"
+        assert is_dark(lights)
+        assert "KeyboardInterrupt" in run.communicate("go\n", timeout=60)[1]
+
+
+def test_a_killed_run_is_darkened_by_its_watchdog_and_frees_the_bench(lights):
+    with lit(lights) as run:
+        with pytest.raises(SafetyError, match="in use by another run"), open_bench(lights.path, "hardware"):
+            pass
+        assert lights.laser.emitting
+        os.killpg(run.pid, signal.SIGKILL)
+        deadline = time.monotonic() + 60
+        while not is_dark(lights):
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+    with open_bench(lights.path, "hardware") as bench:
+        assert "Cobolt" in bench.laser.identify()
+
+
+def test_a_laser_that_will_not_go_dark_is_shouted_about_and_left_to_the_watchdog(lights):
+    instrument = lights.instruments["laser"]
+    answer, refusals = instrument.answer, ["l0"]
+    with (
+        pytest.raises(SafetyError, match="THE LIGHT MAY STILL BE ON: check laser"),
+        open_bench(
+            lights.path, "hardware", allow_emission=True, overrides={"devices.laser.driver.timeout_s": 1}
+        ) as bench,
+    ):
+        bench.lighting.on()
+        instrument.answer = lambda line: "OK" if line in refusals and refusals.pop() else answer(line)
+    assert is_dark(lights)
