@@ -4,13 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from devices.errors import BenchError, InputError
+from devices.errors import BenchError, InputError, SafetyError
 from sim.parts import Reference
 
 if TYPE_CHECKING:
     from hil.bench import Bench
 
 _WARM = 0.02
+_EXCESS = 1.2
 _POLL_S = 0.1
 
 
@@ -49,6 +50,12 @@ class Lighting:
                     "check its key and interlock"
                 )
             bench.clock.sleep(_POLL_S)
+        if power_w > _EXCESS * setpoint_w:
+            self.off()
+            raise SafetyError(
+                f"{laser.name}: it gives {power_w:g} W, far more than the {setpoint_w:g} W that it was set to, "
+                "which would saturate the camera; it is now off. Check its controller"
+            )
         self.setpoint_w = setpoint_w
 
     def _move(self, shutter: str, is_open: bool) -> None:

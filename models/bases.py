@@ -1,5 +1,6 @@
 """The sets of patterns with which a matrix is probed."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,14 +28,16 @@ class Basis:
         vector = self.probes[probe]
         return np.angle(np.where(vector != 0, vector * np.complex64(np.exp(1j * step_rad)), self.rest))
 
-    def resting(self) -> Complex:
-        """The part of the input that is not stepped, averaged over the probes."""
-        return self.rest * (self.probes == 0).mean(axis=0, dtype=np.float32)
-
     def solve(self, responses: NDArray) -> Complex:
         """The matrix [output, input] that gives `responses` [probe, output]; 0 for inputs never addressed."""
         uses = np.count_nonzero(self.probes, axis=0).clip(1).astype(np.float32)
         return responses.T @ (self.probes.conj() / uses)
+
+
+def step_angles(steps: int) -> NDArray[np.float64]:
+    """Evenly spaced phases, taken about a quarter turn apart so that slow noise does not follow them."""
+    stride = next(stride for stride in range(max(1, steps // 4), steps + 1) if math.gcd(stride, steps) == 1)
+    return 2 * np.pi * (stride * np.arange(steps) % steps) / steps
 
 
 def make_basis(name: BasisName, inputs: Mask, rest: Complex, addressed: Mask | None = None) -> Basis:

@@ -3,6 +3,8 @@
 The reference is itself speckle, so each output's phase is unknown until `align_rows` estimates it.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
@@ -12,22 +14,28 @@ from models.bases import Basis
 from models.matrix import Complex, Mask
 
 
-def half_matrix(basis: Basis, beats: NDArray, means: NDArray) -> tuple[Complex, Complex]:
-    """One half's columns, and the output with all inputs at rest, both up to one phase for each output.
+def half_matrix(bases: Sequence[Basis], beats: NDArray, means: NDArray) -> Complex:
+    """One half's columns, up to one phase for each output.
 
-    Any one reference is dark at some outputs, so the probes are measured against several. The first is
-    the basis's own.
+    Any one reference is dark at some outputs, so the same probes are measured against several.
 
     Args:
+        bases: For each reference, the probes with that reference's resting phases.
         beats: E·conj(R) [reference, probe, output], the first harmonic of the intensity over the steps.
         means: |E|² + |R|², the mean intensity over the steps, in the same shape.
     """
-    # At one output the references' beats are all multiples of E, in the ratio of the references.
-    ratios = np.linalg.eigh(np.einsum("rpo,spo->ors", beats.conj(), beats))[1][..., -1].T
-    joint, total = np.einsum("ro,rpo->po", ratios, beats), means.sum(axis=0)
-    strength = np.sqrt(_reference_power(len(beats) * np.abs(joint) ** 2, total))
-    matrix = basis.solve(joint / strength)
-    return matrix, (ratios[0] * strength + matrix @ (basis.rest - basis.resting())).astype(np.complex64)
+    addressed = (bases[0].probes != 0).astype(np.float32)
+    varying = addressed - addressed.mean(axis=0)
+    corrected = beats
+    for _ in range(3 if varying.any() else 1):
+        # At one output the references' beats are all multiples of E, in the ratio of the references.
+        ratios = np.linalg.eigh(np.einsum("rpo,spo->ors", corrected.conj(), corrected))[1][..., -1].T
+        joint = np.einsum("ro,rpo->po", ratios, corrected)
+        fields = joint / np.sqrt(_reference_power(len(beats) * np.abs(joint) ** 2, means.sum(axis=0)))
+        matrix = bases[0].solve(fields)
+        if varying.any():  # a single pixel, while it is stepped, is missing from the reference
+            corrected = beats + fields * np.stack([(varying * each.rest) @ matrix.T for each in bases]).conj()
+    return matrix
 
 
 def _reference_power(products: NDArray, sums: NDArray) -> NDArray:
@@ -44,19 +52,19 @@ def _reference_power(products: NDArray, sums: NDArray) -> NDArray:
 
 
 def join_halves(
-    halves: list[tuple[Complex, Complex]], rest: Complex, inputs: NDArray, intensities: NDArray
+    first: Complex, second: Complex, inputs: NDArray, intensities: NDArray
 ) -> tuple[Complex, Complex]:
-    """The whole matrix and its offset. Frames of random `inputs` fix the phase between the two halves."""
-    (first, at_rest), (second, _) = halves
-    moved = (inputs - rest).astype(np.complex64)
-    known, unturned = at_rest + moved @ first.T, moved @ second.T
-    # What is left of the intensity is 2 Re(conj(known)·unturned·turn): least squares for the turn.
-    beat = known.conj() * unturned
-    left = intensities - np.abs(known) ** 2 - np.abs(unturned) ** 2
-    power, square, overlap = (np.abs(beat) ** 2).sum(0), (beat**2).sum(0), (left * beat).sum(0)
-    turn = power * overlap.conj() - square.conj() * overlap
-    matrix = first + second * np.exp(1j * np.angle(turn)).astype(np.complex64)[:, None]
-    return matrix, at_rest - matrix @ rest
+    """The whole matrix and its offset, from the intensities [pattern, output] of some random `inputs`."""
+    a, b = ((inputs @ half.T).T for half in (first, second))
+    # |a + turn·b + offset|² is linear in turn, conj(offset) and turn·conj(offset).
+    terms = np.stack([a.conj() * b, a, b], axis=-1)
+    design = np.concatenate([2 * terms.real, -2 * terms.imag, np.ones((*a.shape, 1))], axis=-1)
+    left = intensities.T - np.abs(a) ** 2 - np.abs(b) ** 2
+    fitted = (np.linalg.pinv(design) @ left[..., None])[..., 0]
+    turn, from_first, from_second = (fitted[:, :3] + 1j * fitted[:, 3:6]).T
+    turn = np.exp(1j * np.angle(turn))
+    offset = (from_first + from_second / turn).conj() / 2
+    return (first + second * turn[:, None]).astype(np.complex64), offset.astype(np.complex64)
 
 
 def align_rows(matrix: Complex, outputs: Mask, stride: int) -> Complex:

@@ -53,7 +53,7 @@ class World:
         self.layout, self.arrays, self.clock, self.seed, self.device = layout, arrays, clock, seed, device
         self.wavelength_m = layout.wavelength_m
         self.frames = 0
-        self._due: list[Fault] = []
+        self._due: list[tuple[int, str, str]] = []
         self._paths: dict[tuple[str, Grid | None], LightPath] = {}
         self.devices: dict[str, Any] = {
             name: _EMULATORS[type(spec)](name, spec, truths[name], self)
@@ -147,7 +147,8 @@ class World:
                 f"fault {fault.name!r} strikes a {' or '.join(strikes)}; "
                 f"on this bench that is {', '.join(victims) or 'nothing'}"
             )
-        self._due.append(fault.model_copy(update={"device": fault.device or victims[0]}))
+        frame = FAULTS[fault.name].frame if fault.frame is None else fault.frame
+        self._due.append((frame, fault.device or victims[0], fault.name))
         self._strike()
 
     def count_frame(self) -> None:
@@ -155,10 +156,10 @@ class World:
         self.frames += 1
 
     def _strike(self) -> None:
-        for fault in [fault for fault in self._due if fault.frame <= self.frames]:
-            self._due.remove(fault)
-            victim = self.planes.get(str(fault.device))
-            if isinstance(victim, Medium):
-                victim.bump(self.clock.now(), 0.7)
+        for due in [due for due in self._due if due[0] <= self.frames]:
+            self._due.remove(due)
+            _, victim, fault = due
+            if isinstance(medium := self.planes.get(victim), Medium):
+                medium.bump(self.clock.now(), 0.7)
             else:
-                self.devices[str(fault.device)].strike(fault.name)
+                self.devices[victim].strike(fault)

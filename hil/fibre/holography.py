@@ -9,10 +9,11 @@ from devices.errors import BenchError
 from hil.calibrate.exposure import auto_expose
 from hil.fibre.link import FibreLink
 from hil.outcome import Images
-from models.bases import Basis
+from models.bases import Basis, step_angles
 from models.holography import Sideband, drift_phase, find_carrier
 from models.matrix import TransmissionMatrix
 
+_OFFSET_PROBES = 4
 _FRAMES_PER_GROUP = 216  # with their anchors, one block of the acquisition loop
 
 
@@ -25,10 +26,14 @@ def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every
             bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=0.5
         )
         sideband, reference = _find_reference(link, np.angle(basis.rest))
-        responses, steady, power = _probe(link, basis, sideband, steps, track_every)
+        # Probes that step every input leave only the offset unstepped. The pixel basis has none of its own.
+        whole = np.exp(1j * link.random_phases(_OFFSET_PROBES, "offset")).astype(np.complex64)
+        responses, offset = _probe(
+            link, Basis(np.vstack([basis.probes, whole]), basis.rest), sideband, steps, track_every
+        )
         scale = np.sqrt(link.calibration.exposure_s / bench.view().exposure_s) / reference[link.outputs]
-    coefficients = basis.solve(responses)
-    offset = steady - coefficients @ basis.resting()
+    coefficients = basis.solve(responses[:-_OFFSET_PROBES])
+    power = (np.abs(coefficients) ** 2).mean(axis=1)
     fields = sideband.fields(np.vstack([offset, coefficients.T]), sideband.centre(power), link.outputs)
     fields *= scale.astype(np.float32)
     return TransmissionMatrix(np.ascontiguousarray(fields[1:].T), fields[0], link.inputs, link.outputs)
@@ -66,11 +71,11 @@ def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray
 
 def _probe(
     link: FibreLink, basis: Basis, sideband: Sideband, steps: int, track_every: int
-) -> tuple[NDArray, NDArray, NDArray]:
-    """Each probe's sideband, the mean of what does not follow the steps, and each coefficient's power."""
+) -> tuple[NDArray, NDArray]:
+    """Each probe's sideband, and the offset's."""
     bench, anchor = link.bench, np.angle(basis.rest)
-    angles = 2 * np.pi * np.arange(steps) / steps
-    first, responses, steady = None, [], 0.0
+    angles = step_angles(steps)
+    first, responses, offsets = None, [], []
     size = max(1, _FRAMES_PER_GROUP // steps)
     for start in range(0, len(basis.probes), size):
         probes = range(start, min(start + size, len(basis.probes)))
@@ -89,7 +94,6 @@ def _probe(
             fields = np.delete(fields * np.exp(-1j * drift).astype(np.complex64)[:, None], anchors, axis=0)
         fields = fields.reshape(len(probes), steps, -1)
         responses.append(np.exp(-1j * angles).astype(np.complex64) @ fields / steps)
-        steady += fields.mean(axis=1).sum(axis=0) / len(basis.probes)
+        offsets.append(fields[basis.probes[probes].all(axis=1)].mean(axis=1))
         bench.on_progress("Measuring the matrix", probes.stop, len(basis.probes))
-    joined = np.concatenate(responses)
-    return joined, np.asarray(steady), (np.abs(joined) ** 2).mean(axis=0)
+    return np.concatenate(responses), np.concatenate(offsets).mean(axis=0)

@@ -7,11 +7,11 @@ from numpy.typing import NDArray
 
 from hil.calibrate.exposure import auto_expose
 from hil.fibre.link import FibreLink
-from models.bases import Basis, BasisName, make_basis
+from models.bases import Basis, BasisName, make_basis, step_angles
 from models.matrix import Complex, TransmissionMatrix
 from models.phase_stepping import align_rows, half_matrix, join_halves
 
-_JOINING_FRAMES = 48
+_JOINING_FRAMES = 96
 
 
 def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: int) -> TransmissionMatrix:
@@ -23,29 +23,27 @@ def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: 
     with bench.keeping_view():
         bright = [basis.phases(0, 0.0) for basis in bases]
         auto_expose(bench, list(link.patterns(np.vstack([bright, joining[:2]]))), fill=0.4)
-        first = half_matrix(bases[0], *_against_two(link, bases[0], steps, "left"))
+        first = _measure_half(link, bases[0], steps, "left")
         intensities = link.frames(joining)[:, link.outputs]
-        second = half_matrix(bases[1], *_against_two(link, bases[1], steps, "right"))
+        second = _measure_half(link, bases[1], steps, "right")
         scale = np.float32(np.sqrt(link.calibration.exposure_s / bench.view().exposure_s))
-    matrix, offset = join_halves([first, second], rest, np.exp(1j * joining), intensities)
+    matrix, offset = join_halves(first, second, np.exp(1j * joining), intensities)
     turns = align_rows(matrix, link.outputs, link.stride) * scale
     return TransmissionMatrix(matrix * turns[:, None], offset * turns, link.inputs, link.outputs)
 
 
-def _against_two(link: FibreLink, basis: Basis, steps: int, half: str) -> tuple[NDArray, NDArray]:
-    other = replace(
-        basis, rest=np.exp(1j * link.random_phases(1, "second reference")[0]).astype(np.complex64)
-    )
+def _measure_half(link: FibreLink, basis: Basis, steps: int, half: str) -> Complex:
+    second_rest = np.exp(1j * link.random_phases(1, "second reference")[0]).astype(np.complex64)
+    bases = [basis, replace(basis, rest=second_rest)]
     passes = [
-        _probe(link, each, steps, f"Measuring the {half} half, pass {n}")
-        for n, each in enumerate((basis, other), 1)
+        _probe(link, each, steps, f"Measuring the {half} half, pass {n}") for n, each in enumerate(bases, 1)
     ]
-    return np.stack([beats for beats, _ in passes]), np.stack([means for _, means in passes])
+    return half_matrix(bases, *map(np.stack, zip(*passes, strict=True)))
 
 
 def _probe(link: FibreLink, basis: Basis, steps: int, label: str) -> tuple[NDArray, NDArray]:
     """The first harmonic and the mean of each probe's intensities over the steps."""
-    angles = 2 * np.pi * np.arange(steps) / steps
+    angles = step_angles(steps)
     harmonic = (np.exp(-1j * angles) / steps).astype(np.complex64)
     beats, means = [], []
     size = max(1, 256 // steps)
