@@ -22,7 +22,6 @@ PLAIN_SETTINGS = {
     "ExposureAuto": "Off",
     "ExposureMode": "Timed",
     "GainAuto": "Off",
-    "Gain": 0.0,
     "Gamma": 1.0,
     "LUTEnable": False,
     "DigitalShift": 0,
@@ -43,7 +42,8 @@ class BaslerCamera(CameraDriver):
 
     def _open(self) -> None:
         transport = pylon.TlFactory.GetInstance().CreateTl(TRANSPORTS[self._options.transport])
-        found = {device.GetSerialNumber(): device for device in transport.EnumerateDevices()}
+        listed = transport.EnumerateDevices() if transport else ()
+        found = {device.GetSerialNumber(): device for device in listed}
         if self._options.serial not in found:
             raise DeviceError(
                 f"{self.name}: no camera has the serial number {self._options.serial} "
@@ -55,6 +55,8 @@ class BaslerCamera(CameraDriver):
         for feature, value in PLAIN_SETTINGS.items():
             if self._has(feature):
                 self._set(feature, value)
+        for gain in filter(self._has, ("Gain", "GainRaw")):
+            self._node(gain).Value = self._node(gain).Min
         self._set("PixelFormat", f"Mono{self.spec.bits}")
         # A burst trigger that was left on would hold back every frame.
         for selector in {"FrameBurstStart", "AcquisitionStart"} & {*self._camera.TriggerSelector.Symbolics}:

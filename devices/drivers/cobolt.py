@@ -46,6 +46,9 @@ class Cobolt:
         while bool(self._link.number("l?")) != on:
             if on:
                 self._check_faults()
+            else:
+                # Half a line from a killed process would have garbled the first.
+                self._link.urge("l0")
             if self._clock.now() > deadline_s:
                 problem = "is still dark: turn its key off and on" if on else "IS STILL EMITTING"
                 raise DeviceTimeoutError(f"after {patience_s:g} s, {self.name} {problem}")

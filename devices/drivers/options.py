@@ -1,8 +1,9 @@
 """The `driver = {...}` table of each driver. No vendor library is needed to check one."""
 
+import re
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
 from devices.settings import Count, Flag, Positive, Settings, Whole
 
@@ -78,11 +79,16 @@ class UvcOptions(CameraOptions):
 
 class VisaOptions(DriverOptions):
     resource: Text
-    """The VISA address, such as ASRL3::INSTR for COM3."""
+    """A VISA address, or a serial port such as COM3 or /dev/ttyUSB0."""
     library: str = ""
     """The VISA library. By default an installed one, else PyVISA-py, which is `@py`."""
     baud: Count = 115200
     """Speed of a serial port."""
+
+    @field_validator("resource")
+    @classmethod
+    def _as_visa(cls, resource: str) -> str:
+        return re.sub(r"(?i)^(?:COM(\d+)|(/\S+))$", r"ASRL\1\2::INSTR", resource.strip())
 
     def address(self) -> str:
         return self.resource.upper()

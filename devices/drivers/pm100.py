@@ -8,8 +8,8 @@ from devices.drivers.visa import Link, Marker
 from devices.errors import DeviceError, DeviceTimeoutError
 from devices.specs import MeterSpec
 
-IDENTITY = Marker("*IDN?", r"(?i)thorlabs,.*")
-SCPI_INFINITY = 9.9e37
+# A query that was given up on leaves "query interrupted" in the error queue, so that is cleared too.
+IDENTITY = Marker("*CLS;*IDN?", r"(?i)thorlabs,.*")
 MAX_SAMPLES = 10000
 ZEROING_S = 10.0
 
@@ -17,10 +17,9 @@ ZEROING_S = 10.0
 class Pm100:
     def __init__(self, name: str, spec: MeterSpec, options: VisaOptions, clock: Clock) -> None:
         self.name, self.spec, self._clock = name, spec, clock
-        self._samples = 1
+        self._samples, self._range_w = 1, spec.max_power_w
         self._link = Link(name, options, ("\n", "\n"), IDENTITY)
         with closed_on_failure(self):
-            self._link.write("*CLS")
             self._set("CONF:POW")
             self._set("SENS:POW:UNIT W")
             if (unit := self._link.query("SENS:POW:UNIT?")) != "W":
@@ -41,6 +40,7 @@ class Pm100:
     def set_range(self, max_power_w: float | None) -> float | None:
         if max_power_w is None:
             self._set_and_check("SENS:POW:RANG:AUTO", 1)
+            self._range_w = self.spec.max_power_w
             return None
         check_range(self.name, "max_power_w", max_power_w, 0, self.spec.max_power_w)
         self._set_and_check("SENS:POW:RANG:AUTO", 0)
@@ -48,6 +48,7 @@ class Pm100:
         applied_w = self._link.number("SENS:POW:RANG:UPP?")
         if applied_w < max_power_w * (1 - 1e-6):
             raise DeviceError(f"{self.name} ignored a range of {max_power_w:g} W: it reads {applied_w:g} W")
+        self._range_w = applied_w
         return applied_w
 
     def set_averaging(self, samples: int) -> int:
@@ -66,7 +67,8 @@ class Pm100:
 
     def read_power(self) -> float:
         power_w = self._link.number("READ?", self._samples * self.spec.sample_s)
-        if abs(power_w) >= SCPI_INFINITY:
+        # This covers SCPI's infinity, 9.9e37, and also a reading that was merely clipped.
+        if abs(power_w) >= self._range_w:
             self._link.write("*CLS")
             raise DeviceError(f"{self.name} is over range: choose a higher range, or less light")
         self._check_errors("READ?")

@@ -1,4 +1,4 @@
-"""Any SLM or camera that slmsuite drives. Only its transfer is used: no phase conversion, waits or flips."""
+"""Any SLM or camera that slmsuite drives. Only its transfer is used, not its phase conversion or waits."""
 
 import pkgutil
 from typing import Any

@@ -29,7 +29,10 @@ SDL_SETTINGS = {
 def find_screen(name: str, rows: int, columns: int, refresh_hz: float) -> Any:
     import screeninfo
 
-    screens = {(each.name or "").removeprefix("\\\\.\\"): each for each in screeninfo.get_monitors()}
+    try:
+        screens = {(each.name or "").removeprefix("\\\\.\\"): each for each in screeninfo.get_monitors()}
+    except screeninfo.ScreenInfoError:
+        raise LookupError("this session has no screens: run it from the bench computer's desktop") from None
     screen = screens.pop(name.removeprefix("\\\\.\\"), None)
     if screen is None:
         found = ", ".join(f"{key} ({each.width}x{each.height})" for key, each in screens.items())

@@ -55,7 +55,7 @@ class LitChecks:
             enlarge((coarse * 2**spec.bits).astype(np.uint16), BLOCK_PX)[region.slices], region, name
         )
 
-    def _frame(self, camera: str | None = None, **changes: Pattern) -> NDArray:
+    def _frame(self, camera: str | None = None, /, **changes: Pattern) -> NDArray:
         dark = self._bench.dark(camera)
         return self._bench.snap([list((self._patterns | changes).values())], camera).pixels[0] - dark
 

@@ -46,7 +46,11 @@ class Pm100Instrument:
         }
 
     def answer(self, line: str) -> str | None:
-        header, _, argument = line.strip().upper().partition(" ")
+        replies = [self._obey(command) for command in line.split(";")]
+        return ";".join(filter(None, replies)) or None
+
+    def _obey(self, command: str) -> str | None:
+        header, _, argument = command.strip().upper().partition(" ")
         try:
             if header in self._commands:
                 return self._commands[header]()

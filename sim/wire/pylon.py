@@ -17,7 +17,6 @@ from devices.errors import DeviceTimeoutError
 from sim.wire.stand_in import StandIn, Unavailable, expose
 
 MAX_CAMERAS = 8
-MAX_SIDE_PX = 4096
 _serials = [f"0815-{index:04d}" for index in range(MAX_CAMERAS)]
 
 
@@ -42,12 +41,19 @@ class ImageFolder:
 
 @contextmanager
 def connect(camera: Camera, options: BaslerOptions) -> Iterator[StandIn]:
-    if max(camera.spec.shape) > MAX_SIDE_PX or not _serials:
-        raise Unavailable(f"pylon emulates up to {MAX_CAMERAS} cameras of up to {MAX_SIDE_PX} pixels a side")
+    if not _serials:
+        raise Unavailable(f"pylon emulates up to {MAX_CAMERAS} cameras")
     os.environ["PYLON_CAMEMU"] = str(MAX_CAMERAS)
 
     class Fed(BaslerCamera):
         """pylon's emulator has no optics and no trigger input, so its settings are applied to ours."""
+
+        def _open(self) -> None:
+            super()._open()
+            for node, side in zip(
+                (self._camera.HeightMax, self._camera.WidthMax), camera.spec.shape, strict=True
+            ):
+                node.Value = max(node.Value, side)
 
         def _start(self, external: bool) -> None:
             nodes = self._camera

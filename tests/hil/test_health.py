@@ -15,7 +15,7 @@ def health(preset="fibre-small", target="sim", **overrides):
         ("ignored-wavelength", "meter", "meter_in_the_dark", "ignored the wavelength"),
         ("left-aligned", "camera", "camera_in_the_dark", "left-aligned"),
         ("laser-off", "laser", "laser_emits", "interlock"),
-        ("saturation", "laser", "laser_emits", "check its controller"),
+        ("saturation", "laser", "laser_emits", "its controller"),
         ("over-range", "meter", "meter_sees_light", "range"),
         ("ignored-exposure", "camera", "camera_sees_light", "ignored an exposure"),
         ("wrong-screen", "slm", "slm_changes_light", "which screen"),

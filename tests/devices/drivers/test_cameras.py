@@ -123,6 +123,15 @@ def test_a_failed_pylon_grab_leaves_a_gap_in_the_counters(scripted_camera, conne
     assert camera.read(1, 30).counters.tolist() == [2]
 
 
+def test_pylons_emulator_stretches_to_a_wide_sensor(scripted_camera, connect, drive):
+    sensor, window = scripted_camera(shape=(8, 5472)), Region(1, 5401, 7, 71)
+    sensor.scene = np.resize(scene(0), (8, 5472))
+    camera = drive(connect(sensor, "basler"))
+    camera.set_window(window)
+    camera.arm()
+    np.testing.assert_array_equal(snap(camera), sensor.scene[window.slices])
+
+
 def test_a_wrong_serial_number_lists_the_cameras_found(scripted_camera, connect, drive):
     with pytest.raises(DeviceError, match=r"serial number 7 \(found: 0815-0000"):
         drive(connect(scripted_camera(), "basler"), serial="7")

@@ -46,7 +46,7 @@ def test_the_meter_reads_watts_whatever_it_was_left_at(emulator, connect, drive)
     assert sensor.read_power() > 1e-4
 
 
-@pytest.mark.parametrize("late", ["READ?", "*IDN?"])
+@pytest.mark.parametrize("late", ["READ?", "*CLS;*IDN?"])
 def test_a_late_reply_never_answers_the_meters_next_query(emulator, connect, drive, late):
     connected = connect(lit_meter(emulator, 1e-3), "pm100")
     meter = drive(connected)
@@ -86,7 +86,7 @@ def test_over_range_never_becomes_a_number(emulator, connect, drive):
     assert 0 < meter.read_power() < 1e-2
 
 
-@pytest.mark.parametrize("reply", ["INF", "NAN", "", "-9.9E37", "9.91E37", "Syntax error"])
+@pytest.mark.parametrize("reply", ["INF", "NAN", "", "-9.9E37", "9.91E37", "0.05", "Syntax error"])
 def test_no_other_junk_becomes_a_number(emulator, connect, drive, reply):
     connected = connect(emulator("meter"), "pm100")
     meter = drive(connected)
@@ -139,7 +139,7 @@ def test_a_laser_set_by_hand_gives_light_only_through_its_shutter_and_at_one_pow
 
 def test_the_wrong_instrument_is_reported_with_advice(emulator, connect):
     connected = connect(emulator("meter"), "pm100")
-    intercept(connected, "*IDN?", lambda answer, line: "Acme,Voltmeter")
+    intercept(connected, "*CLS;*IDN?", lambda answer, line: "Acme,Voltmeter")
     options = connected.options.model_copy(update={"timeout_s": 1.0})
     with pytest.raises(DeviceTimeoutError, match=r"other than 'Acme,Voltmeter'.*Driver Switcher"):
         open_driver("meter", connected.device.spec, options, WallClock())

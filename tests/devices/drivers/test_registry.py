@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from devices.clock import WallClock
-from devices.drivers.registry import open_driver, parse_driver
+from devices.drivers.registry import SHIPPED, open_driver, parse_driver
 from devices.errors import DeviceError, InputError
 from devices.specs import ShutterSpec
 
@@ -62,7 +62,21 @@ def test_a_wrong_table_is_refused(table, error, complaint):
         parse_driver("slm", table)
 
 
+@pytest.mark.parametrize(
+    ("typed", "address"),
+    [("com3", "ASRL3::INSTR"), ("/dev/ttyUSB0", "ASRL/dev/ttyUSB0::INSTR"), ("ASRL3::INSTR", "ASRL3::INSTR")],
+)
+def test_a_serial_port_may_go_by_its_own_name(typed, address):
+    assert parse_driver("laser", {"name": "cobolt", "resource": typed}).resource == address
+
+
 def test_tables_are_checked_without_any_vendor_library():
     vendors = {"pygame", "pypylon", "pymmcore_plus", "pyvisa", "ALP4", "hid", "slmsuite", "cv2", "torch"}
     script = f"import sys, devices.drivers.registry; assert not {vendors} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_the_manual_lists_every_driver_and_option(pytestconfig):
+    manual = (pytestconfig.rootpath / "docs" / "drivers.md").read_text(encoding="utf-8")
+    words = {*SHIPPED, *(key for driver in SHIPPED.values() for key in driver.options.model_fields)}
+    assert [word for word in words if f"`{word}`" not in manual] == []

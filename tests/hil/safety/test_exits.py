@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import contextmanager
 
@@ -80,7 +81,12 @@ def test_a_killed_run_is_darkened_by_its_watchdog_and_frees_the_bench(lights):
 
 def test_a_laser_that_will_not_go_dark_is_shouted_about_and_left_to_the_watchdog(lights):
     instrument = lights.instruments["laser"]
-    answer, refusals = instrument.answer, ["l0"]
+    answer, connections = instrument.answer, []
+
+    def deaf_on_one_connection(line):
+        connections.append(threading.current_thread())
+        return "OK" if line == "l0" and connections[-1] is connections[0] else answer(line)
+
     with (
         pytest.raises(SafetyError, match="THE LIGHT MAY STILL BE ON: check laser"),
         open_bench(
@@ -88,5 +94,5 @@ def test_a_laser_that_will_not_go_dark_is_shouted_about_and_left_to_the_watchdog
         ) as bench,
     ):
         bench.lighting.on()
-        instrument.answer = lambda line: "OK" if line in refusals and refusals.pop() else answer(line)
+        instrument.answer = deaf_on_one_connection
     assert is_dark(lights)

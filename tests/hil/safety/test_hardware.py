@@ -59,7 +59,7 @@ def test_the_first_command_says_what_answered_and_how_to_fix_the_rest(lights, tm
     said = done.stdout + done.stderr
     assert done.returncode == 1, said
     assert "laser answered: Cobolt 12345" in said
-    assert "meter: no answer to *IDN?" in said and "Driver Switcher" in said
+    assert "meter: no answer to *CLS;*IDN?" in said and "Driver Switcher" in said
     metrics = json.loads((tmp_path / "first" / "result.json").read_text(encoding="utf-8"))["metrics"]
     assert (metrics["laser_answers"], metrics["meter_answers"]) == (1, 0)
     assert "laser_emits" not in metrics
