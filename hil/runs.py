@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import count
@@ -20,6 +20,10 @@ from hil.benchfile.loading import Overrides
 from hil.events import LOGGER, log
 from hil.opening import open_bench
 from hil.outcome import Outcome
+from hil.records.inputs import named_files
+from hil.records.recording import Recorder, bench_over, describe_run, sender
+from hil.records.results import store_result
+from hil.records.store import RecordError, RecordWriter, create_record, open_writer
 from hil.result import FORMAT, Result
 from hil.scenarios import Scenario, find_scenario
 
@@ -35,22 +39,66 @@ def run(
     compute: str = "cpu",
     allow_emission: bool = False,
     progress: Callable[[str, int, int | None], None] | None = None,
+    record: bool = True,
     **options: Any,
 ) -> Result:
-    """Open a bench, run one scenario on it with `options`, and close it."""
+    """Open a bench, run one scenario on it with `options`, and close it.
+
+    Args:
+        out: A new folder for the result, the report and, unless `record` is False, the run's record.
+    """
     file = load_bench(bench, overrides)
     found = find_scenario(scenario, file.folder)
-    found.options_for(file, options)
-    with open_bench(file, target, seed=seed, compute=compute, allow_emission=allow_emission) as opened:
+    chosen = found.options_for(file, options).model_dump(mode="json", include=set(options))
+    with open_bench(
+        file,
+        target,
+        seed=seed,
+        compute=compute,
+        allow_emission=allow_emission,
+        allow_absent=found.name == "health",
+    ) as opened:
         opened.on_progress = progress or opened.on_progress
-        return run_on(opened, found, options, out)
+        if out is None or not record:
+            return run_on(opened, found, options, out)
+        header = describe_run(opened, file, found.name, chosen)
+        inputs = named_files({"bench": file.table, "options": chosen}, file.folder)
+        path = create_record(claim_folder(Path(out)), header, inputs)
+        try:
+            with open_writer(path, sync=target != "sim") as writer:
+                recorded = bench_over(Recorder(writer, sender(opened)), file, header, opened)
+                return run_recorded(recorded, writer, found, options)
+        except InputError:
+            # Bad input is no run, so its folder is left free, unless that would lose real frames.
+            if target != "hardware" or not recorded.acquirer.frames:
+                path.unlink()
+            raise
+
+
+def run_recorded(
+    bench: Bench, writer: RecordWriter, name: str | Scenario, changes: Mapping[str, Any]
+) -> Result:
+    """The verdict goes into the record last, so a run that has none can be resumed."""
+    result, error = _run_in(bench, name, changes, writer.path.parent)
+    store_result(writer, result, bench, device_failed=isinstance(error, DeviceError))
+    if error:
+        raise error
+    return result
 
 
 def run_on(bench: Bench, name: str | Scenario, changes: Mapping[str, Any], out: Path | str | None) -> Result:
     """A limit that is missed gives a failed result. A bench that misbehaves is saved as one, then raised."""
+    result, error = _run_in(bench, name, changes, None if out is None else claim_folder(Path(out)))
+    if error:
+        raise error
+    return result
+
+
+def _run_in(
+    bench: Bench, name: str | Scenario, changes: Mapping[str, Any], folder: Path | None
+) -> tuple[Result, BenchError | None]:
     scenario = find_scenario(name, bench.file.folder)
     options, limits = scenario.options_for(bench.file, changes), scenario.limits_for(bench.file)
-    folder = None if out is None else claim_folder(Path(out))
     acquirer = bench.acquirer
     acquirer.digest, acquirer.retries = hashlib.sha256(), []
     bench.exhibits, bench.notes = [], []
@@ -86,11 +134,12 @@ def run_on(bench: Bench, name: str | Scenario, changes: Mapping[str, Any], out: 
         )
         log.info("run ended", passed=result.passed, metrics=result.metrics, failures=result.failures)
     if folder:
-        save(result, folder)
+        try:
+            save(result, folder)
+        except OSError as failure:
+            raise RecordError(f"cannot save the result in {folder}: {failure.strerror}. {result!r}") from None
     bench.on_result(result)
-    if error:
-        raise error
-    return result
+    return result, error
 
 
 def _guarded(bench: Bench, scenario: Scenario, options: Any) -> Outcome:
@@ -130,13 +179,14 @@ def save(result: Result, folder: Path) -> None:
     (folder / "result.json").write_text(json.dumps(result.to_json(), indent=2), encoding="utf-8")
     if result.outcome.arrays:
         np.savez(folder / "arrays.npz", allow_pickle=False, format=FORMAT, **result.outcome.arrays)
-    for name, text in result.outcome.files.items():
-        (folder / name).write_text(text, encoding="utf-8")
+    for name, content in result.outcome.files.items():
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     write_report([result], folder / "report.html")
 
 
 @contextmanager
 def _events_saved(folder: Path | None) -> Iterator[None]:
+    is_new = folder is not None and not (folder / "events.jsonl").exists()
     handler = (
         logging.FileHandler(folder / "events.jsonl", encoding="utf-8") if folder else logging.NullHandler()
     )
@@ -146,9 +196,10 @@ def _events_saved(folder: Path | None) -> Iterator[None]:
     except InputError:
         # Bad input is no run: leave the folder free for the corrected command.
         handler.close()
-        if folder:
+        if folder and is_new:
             (folder / "events.jsonl").unlink()
         raise
     finally:
         LOGGER.removeHandler(handler)
-        handler.close()
+        with suppress(OSError):  # on a full disk, the record's own error says what to do
+            handler.close()

@@ -26,6 +26,7 @@ def run(
     out: common.OutOption = None,
     device: common.DeviceOption = "cpu",
     allow_emission: common.EmissionOption = False,
+    record: Annotated[bool, typer.Option(help="Keep every command and frame in run.h5.")] = True,
 ) -> None:
     """Run a scenario. It calibrates, measures and trains whatever it lacks."""
     from hil.benchfile import load_bench, with_faults
@@ -44,6 +45,7 @@ def run(
             compute=device,
             allow_emission=allow_emission,
             progress=progress,
+            record=record,
             **options,
         )
     common.conclude(result)

@@ -1,0 +1,61 @@
+"""Run a scenario against a record in place of a bench."""
+
+from pathlib import Path
+from typing import Any
+
+from hil.benchfile.loading import Overrides
+from hil.opening import open_bench
+from hil.records.inputs import recorded_setup
+from hil.records.playback import Player
+from hil.records.recording import bench_over
+from hil.records.results import stored_summary
+from hil.records.store import open_record
+from hil.result import Result
+from hil.runs import run_on
+from hil.scenarios import Scenario
+
+
+def replay(
+    record: Path | str,
+    scenario: str | Scenario | None = None,
+    *,
+    overrides: Overrides = (),
+    out: Path | str | None = None,
+    compute: str | None = None,
+    **options: Any,
+) -> Result:
+    """Give a scenario the recorded replies and frames, and return what it makes of them now.
+
+    No device is opened. A `BenchError` that the frames or replies lead to is raised, as it was in the run.
+
+    Args:
+        record: A run's folder, or its HDF5 file.
+        scenario: By default, the recorded one.
+        compute: The torch device. By default, the recorded one.
+        options: On top of the recorded ones, such as where the data set is on this machine.
+
+    Raises:
+        ReplayError: At the first command that differs from the record.
+    """
+    with open_record(record) as opened, recorded_setup(opened, overrides) as (file, recorded_options):
+        header, player = opened.header, Player(opened)
+        bench = bench_over(player, file, header | {"compute": compute or header["compute"]}, None)
+        if header["target"] == "sim":
+            bench.reopen = lambda changes: open_bench(
+                file, seed=bench.seed, overrides=changes, compute=bench.compute
+            )
+        result = run_on(bench, scenario or header["scenario"], recorded_options | options, out)
+        player.finish()
+        return result
+
+
+def changed_metrics(result: Result, record: Path | str) -> list[str]:
+    """A line for each metric that is not exactly the recorded one."""
+    with open_record(record) as opened:
+        recorded = (stored_summary(opened) or {}).get("metrics", {})
+    now = result.to_json()["metrics"]
+    return [
+        f"{name} was {recorded.get(name)!r}, and is now {now.get(name)!r}"
+        for name in recorded | now
+        if recorded.get(name) != now.get(name)
+    ]

@@ -1,0 +1,202 @@
+"""Continue an interrupted run: replay it up to its last block of frames, then go on with the devices."""
+
+import json
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from devices.contracts import Frames
+from devices.errors import BenchError, HilError, InputError
+from hil.bench import Bench
+from hil.benchfile import BenchFile
+from hil.benchfile.loading import Overrides
+from hil.events import log
+from hil.guards.sentinel import Watch
+from hil.opening import open_bench
+from hil.records.commands import CLOCK, Call
+from hil.records.inputs import recorded_setup
+from hil.records.playback import Player
+from hil.records.recording import Recorder, bench_over, identities, sender
+from hil.records.results import stored_summary
+from hil.records.store import Record, RecordWriter, find_record, open_record, open_writer
+from hil.result import Result
+from hil.runs import run_recorded
+from hil.scenarios import Scenario
+
+_UNREACHED_EXPOSURE = 2**40  # noise is keyed by exposure number, so from here a check draws its own
+
+
+class ResumeError(HilError):
+    """The bench is not as it was. The record is unchanged, so the run can be resumed once it is."""
+
+
+class _NothingToCompareError(ResumeError):
+    """The run stopped before it had a sentinel frame."""
+
+
+def resume(
+    folder: Path | str,
+    scenario: str | Scenario | None = None,
+    *,
+    overrides: Overrides = (),
+    allow_emission: bool = False,
+    progress: Callable[[str, int, int | None], None] | None = None,
+) -> Result:
+    """Finish a run that was killed, ran out of disk, or lost a device.
+
+    Args:
+        scenario: Only for one that cannot be imported by its recorded name.
+        overrides: Changes to the recorded bench file, such as a device's new address.
+    """
+    path = find_record(folder)
+    with open_record(path) as record:
+        header, summary = record.header, stored_summary(record)
+    if summary and not summary["device_failed"]:
+        raise InputError(f"the run in {path.parent} reached its verdict, so there is nothing to resume")
+    scenario, target = scenario or header["scenario"], header["target"]
+    settings = {"seed": header["seed"], "compute": header["compute"], "allow_emission": allow_emission}
+    with (
+        open_writer(path, sync=target != "sim") as writer,
+        recorded_setup(writer, overrides) as (file, options),
+    ):
+        writer.note_resumption(overrides if isinstance(overrides, Mapping) else list(overrides))
+        try:
+            with open_bench(file, target, **settings) as live:
+                live.on_progress = progress or live.on_progress
+                _check_identities(live, header["identities"])
+                return run_recorded(_Resumer(writer, file, live).bench, writer, scenario, options)
+        except _NothingToCompareError:
+            writer.restart()
+        with open_bench(file, target, **settings) as live:
+            live.on_progress = progress or live.on_progress
+            bench = bench_over(Recorder(writer, sender(live)), file, header, live)
+            return run_recorded(bench, writer, scenario, options)
+
+
+def _check_identities(live: Bench, recorded: dict[str, str | None]) -> None:
+    for name, identity in identities(live).items():
+        if identity is None:
+            raise ResumeError(f"cannot resume: {name} does not answer; check its cable and power")
+        if recorded.get(name) not in (None, identity):
+            raise ResumeError(f"cannot resume: {name} was {recorded[name]!r}, and is now {identity!r}")
+
+
+def _last_block(record: Record) -> int:
+    """The line at which a camera was last armed. The guards had passed every frame before it."""
+    last = 0
+    for number, line in enumerate(record.lines()):
+        if b'"arm"' in line and json.loads(line)[1] == "arm":
+            last = number
+    return last
+
+
+class _Resumer:
+    """Answers a scenario from the record, and then from the devices."""
+
+    def __init__(self, writer: RecordWriter, file: BenchFile, live: Bench) -> None:
+        self.bench = bench_over(self, file, writer.header, live)
+        self._writer, self._player = writer, Player(writer, _last_block(writer))
+        self._devices = _Emulated(live) if live.target == "sim" else _Real(live)
+        self._recorder: Recorder | None = None
+        self._failure: ResumeError | None = None
+
+    def __call__(self, call: Call) -> Any:
+        if self._recorder:
+            return self._recorder(call)
+        if self._failure:
+            raise self._failure
+        if not self._player.exhausted:
+            return self._devices.follow(call, self._player)
+        try:
+            self._recorder = self._hand_over()
+        except ResumeError as error:
+            self._failure = error
+            raise
+        return self._recorder(call)
+
+    def _hand_over(self) -> Recorder:
+        if (watch := self.bench.sentinel.watching) is None:
+            raise _NothingToCompareError
+        try:
+            self._devices.prepare(lambda checker: self._check(checker, watch), self._player.now_s)
+        except BenchError as error:
+            raise ResumeError(f"cannot resume, as the bench is not as it was: {error}") from None
+        self._writer.rewind(self._player.command_bytes, self._player.frame_counts)
+        log.info("resumed", frame=self.bench.acquirer.frames)
+        return Recorder(self._writer, self._devices.send)
+
+    def _check(self, checker: Bench, watch: Watch) -> None:
+        """The sentinel's own check, through a bench whose frames stay out of the record."""
+        checker.settle_s.update(self.bench.settle_s)
+        checker.sentinel.take_over(watch)
+
+
+class _Emulated:
+    """Emulators take every replayed command, so their clock, counters and faults end up as they were."""
+
+    def __init__(self, live: Bench) -> None:
+        self._live, self.send = live, sender(live)
+
+    def follow(self, call: Call, player: Player) -> Any:
+        reply = None
+        try:
+            return (reply := player(call))
+        finally:
+            with suppress(HilError):  # if the command failed, the player has raised what was recorded
+                if isinstance(reply, Frames):
+                    self._live.devices[call.device].skip(reply, call.arguments["timeout_s"])
+                else:
+                    self.send(call)
+
+    def prepare(self, check: Callable[[Bench], None], now_s: float) -> None:
+        assert self._live.reopen
+        with self._live.reopen({}) as checker:
+            for camera in checker.names("camera"):
+                emulator = checker.devices[camera]
+                emulator.exposures = _UNREACHED_EXPOSURE
+                emulator.world.frames = self._live.devices[camera].world.frames  # past faults strike here too
+            checker.clock.sleep(now_s)
+            check(checker)
+
+
+class _Real:
+    """Real devices stay idle and dark during the replay, and then get the latest of each setting."""
+
+    _PASSING = ("now", "sleep", "identify", "trigger", "wait", "read", "read_power")
+
+    def __init__(self, live: Bench) -> None:
+        self._live, self._send = live, sender(live)
+        self._latest: dict[tuple[str, str], Call] = {}
+        self._zeroings: dict[str, list[Call]] = {}
+        self._offset_s = 0.0
+
+    def follow(self, call: Call, player: Player) -> Any:
+        reply = player(call)
+        if call.method == "zero":  # it depends on the light at the time, so the settings of then come with it
+            self._zeroings[call.device] = [*self._latest.values(), call]
+        elif call.method == "play":
+            self._latest.pop((call.device, "show"), None)
+        elif call.method not in self._PASSING:
+            self._latest.pop((call.device, call.method), None)
+            self._latest[call.device, call.method] = call
+        return reply
+
+    def prepare(self, check: Callable[[Bench], None], now_s: float) -> None:
+        live = self._live
+        for calls in self._zeroings.values():
+            for call in calls:
+                self._send(call)
+        check(live)
+        for call in self._latest.values():
+            self._send(call)
+        live.clock.sleep(max(live.settle_s.values(), default=0.0))
+        self._offset_s = now_s - live.clock.now()
+
+    def send(self, call: Call) -> Any:
+        """The clock goes on from where the record stopped."""
+        reply = self._send(call)
+        if isinstance(reply, Frames):
+            return replace(reply, times_s=reply.times_s + self._offset_s)
+        return reply + self._offset_s if (call.device, call.method) == (CLOCK, "now") else reply
