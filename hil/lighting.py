@@ -53,7 +53,7 @@ class Lighting:
         if power_w > _EXCESS * setpoint_w:
             self.off()
             raise SafetyError(
-                f"{laser.name}: it gives {power_w:g} W, far more than the {setpoint_w:g} W that it was set to, "
+                f"{laser.name}: it gives {power_w:g} W when set to {setpoint_w:g} W, "
                 "which would saturate the camera; it is now off. Check its controller"
             )
         self.setpoint_w = setpoint_w

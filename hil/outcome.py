@@ -27,6 +27,8 @@ class Curves:
     x_label: str
     y_label: str
     log_y: bool = False
+    points: bool = False
+    """Draw marks in place of lines."""
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,6 @@ def fit_gamma(
     circle = (points + np.linalg.solve(form, linear) / 2) @ np.linalg.cholesky(form)
     raw = np.unwrap(np.arctan2(circle[:, 1], circle[:, 0]))
     raw *= np.sign(raw[-1] - raw[0])
-    weights = 1 / (0.5 + np.abs(raw - raw[0])) ** 2  # flicker grows with the phase
+    weights = 1 / (1 + np.abs(raw - raw[0]))  # flicker grows with the phase
     smooth = make_smoothing_spline(codes / levels, raw, weights / weights.mean())(np.arange(levels) / levels)
     return (smooth - smooth[0]).round(6), raw - smooth[0]

@@ -14,8 +14,7 @@ def find_carrier(holograms: NDArray, bandwidth: float = 0.0) -> tuple[float, flo
         bandwidth: The highest frequency in the object's field; 0 if the sideband is a sharp peak.
     """
     shape = holograms.shape[1:]
-    taper = np.outer(*(np.hanning(side) for side in shape)).astype(np.float32)
-    power = (np.abs(fft.fft2((holograms - holograms.mean()) * taper)) ** 2).mean(axis=0)
+    power = (np.abs(fft.fft2(holograms)) ** 2).mean(axis=0)
     rows, columns = np.meshgrid(*(fft.fftfreq(side) for side in shape), indexing="ij")
     radius = np.hypot(rows, columns)
     power[radius < max(2 * bandwidth, 0.05)] = 0  # the object's own intensity lies there

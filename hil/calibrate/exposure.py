@@ -33,11 +33,12 @@ def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, 
         last = (exposure_s, total) if level > 0.02 and 0 < total < top / 2 else None
         factor = 1 / 8 if level > 0.95 else fill / max(level, fill / 30)
         wanted_s = min(max(exposure_s * factor, shortest_s), longest_s)
-        if 0.8 < wanted_s / exposure_s < 1.25:
+        # Some cameras have only a few exposures, and stay at the nearest.
+        near = 0.8 < wanted_s / exposure_s < 1.25
+        if near or bench.set_view(name, exposure_s=wanted_s).exposure_s == exposure_s:
             if level > 0.95:
                 raise saturation_error(bench, name, f"even the shortest exposure, {exposure_s:g} s, clips")
             if level < 10 * DARK_LEVEL:
                 raise darkness_error(bench, name)
             return exposure_s
-        bench.set_view(name, exposure_s=wanted_s)
     raise BenchError(f"{name}: no exposure gave a steady level in {_TRIES} tries; the light is unstable")

@@ -55,7 +55,13 @@ def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
         start + min(max(4 * round((at - extent / 2) / 4), 0), size - extent)
         for start, at, extent, size in zip(search[:2], centre, (height, width), search.shape, strict=True)
     )
-    bench.set_view(camera, region=Region(top, left, height, width))
+    window = bench.set_view(camera, region=Region(top, left, height, width)).region
+    cropped, _ = find_spot(bench.measure(speckles, camera).mean(axis=0), 0.5 / light.bandwidth)
+    if (moved_px := math.dist(np.add(cropped, window[:2]), np.add(centre, search[:2]))) > 2:
+        raise BenchError(
+            f"{camera}: the core moved by {moved_px:.0f} pixels when the window was cropped, so the window "
+            "is shifted or an axis is flipped; turn off the camera's own mirroring and centring"
+        )
 
 
 def find_beam(
@@ -67,7 +73,7 @@ def find_beam(
         disturb: Gives `base` with the pixels in some slices changed.
     """
     diameter_px = footprint(bench.file, panel).diameter_px
-    centre = []
+    centre, widths_px = [], []
     for axis, side in enumerate(bench.devices[panel].spec.shape):
         start, end = 0.0, float(side)
         for width in (diameter_px / 2, diameter_px / 10):
@@ -84,6 +90,13 @@ def find_beam(
             middle = float(np.average((edges[:-1] + edges[1:] - 1) / 2, weights=weights))
             start, end = middle - 0.7 * diameter_px, middle + 0.7 * diameter_px
         centre.append(round(middle, 2))
+        spread = np.average(((edges[:-1] + edges[1:] - 1) / 2 - middle) ** 2, weights=weights)
+        widths_px.append(4 * math.sqrt(spread))  # a disc's diameter
+    if not 0.85 < (ratio := np.mean(widths_px) / diameter_px) < 1.15:
+        bench.notes.append(
+            f"{panel}: the fibre takes light from an area {ratio:.2f} times as wide as the bench file gives. "
+            "Check the desktop's scaling, the beam's width and the magnification."
+        )
     return centre[0], centre[1]
 
 

@@ -23,6 +23,12 @@ def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str 
             change(mean, frame) for mean, frames in zip(settled, repeats, strict=True) for frame in frames
         )
         if change(*settled) < 3 * noise:
+            bench.sentinel.check()
+            if noise > 0.3:
+                raise BenchError(
+                    f"{panel}: frames of one pattern differ by {noise:.0%}: the light is too weak, or the panel "
+                    "moved or its scaling changed meanwhile"
+                )
             raise BenchError(
                 f"{panel}: patterns do not reach the panel: two different ones give the same frame. "
                 "Check which screen the panel is, and that the beam meets it"

@@ -1,5 +1,7 @@
 """Measuring the matrix against an off-axis reference arm."""
 
+import math
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
@@ -13,13 +15,16 @@ from models.bases import Basis, step_angles
 from models.holography import Sideband, drift_phase, find_carrier
 from models.matrix import TransmissionMatrix
 
+_LONGEST_UNTRACKED_S = 0.5
 _OFFSET_PROBES = 4
 _FRAMES_PER_GROUP = 216  # with their anchors, one block of the acquisition loop
 
 
 def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every: int) -> TransmissionMatrix:
-    """Each probe is shown at `steps` phases, and an anchor pattern after every `track_every` frames."""
+    """Each probe is shown at `steps` phases, and an anchor pattern at least every `track_every` frames."""
     bench = link.bench
+    frame_s = max(bench.settle_s.values()) + bench.view().exposure_s
+    track_every = min(track_every, math.ceil(_LONGEST_UNTRACKED_S / frame_s))
     with bench.keeping_view(), bench.lighting.reference():
         bright = [basis.phases(probe, 0.0) for probe in (0, 1)]
         auto_expose(

@@ -6,12 +6,23 @@ from pathlib import Path
 
 import jinja2
 
+from hil.outcome import Exhibit
 from hil.report import pictures
 from hil.result import Result
 
 
 def write_report(results: Sequence[Result], path: Path) -> None:
-    path.write_text(_templates().get_template("page.html").render(results=results), encoding="utf-8")
+    title = f"{', '.join(result.scenario for result in results)} on {results[0].bench}"
+    _write(path, title=title, results=results, exhibits=[])
+
+
+def write_page(title: str, note: str, exhibits: Sequence[Exhibit], path: Path) -> None:
+    """A page of exhibits with no verdict."""
+    _write(path, title=title, results=[], note=note, exhibits=exhibits)
+
+
+def _write(path: Path, **content: object) -> None:
+    path.write_text(_templates().get_template("page.html").render(content), encoding="utf-8")
 
 
 def render_section(result: Result) -> str:

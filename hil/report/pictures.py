@@ -48,7 +48,7 @@ def curves(exhibit: Curves) -> str:
         figure.subplots_adjust(0.12, 0.15, 0.98, 0.97)
         axes = figure.add_subplot(xlabel=exhibit.x_label, ylabel=exhibit.y_label)
         for name, values in exhibit.lines.items():
-            axes.plot(exhibit.x, values, label=name)
+            axes.plot(exhibit.x, values, "o" if exhibit.points else "-", label=name)
         if exhibit.log_y:
             axes.set_yscale("log")
             axes.yaxis.set_major_formatter("{x:g}")

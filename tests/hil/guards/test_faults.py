@@ -1,0 +1,101 @@
+"""Each fault, struck while the matrix is being measured, and the guard that catches it."""
+
+import numpy as np
+import pytest
+
+import hil
+
+pytestmark = pytest.mark.sim
+
+
+def striking(name, *values, device=None):
+    return pytest.param(
+        *values, marks=pytest.mark.fault(name, frame=300, device=device), id=f"{name} {device or ''}"
+    )
+
+
+@pytest.mark.parametrize(
+    "cause",
+    [
+        striking("stale-frame", "identical to the one before"),
+        striking("recycled-buffer", "identical to the one before"),
+        striking("free-running", "before its trigger"),
+        striking("dropped-frame", "frames came"),
+        striking("late-reply", "no reply"),
+    ],
+)
+def test_a_transient_fault_is_retried_and_recorded(bench, cause):
+    result = bench.run("tm")
+    assert result.metrics["prediction_correlation"] > 0.99
+    (retry,) = result.retries
+    assert cause in retry
+
+
+@pytest.mark.parametrize(
+    "diagnosis",
+    [
+        striking("saturation", r"camera: saturated frames.*laser gives"),
+        striking("laser-off", r"camera: dark frames.*laser is off"),
+        striking("fibre-bump", "fibre: the fibre has moved"),
+        striking("slow-slm", "slm: slow to settle"),
+        striking("wrong-gamma", "slm: its gamma table"),
+        striking("rescaled-pattern", r"slm: .*scaling"),
+        striking("wrong-screen", "slm: patterns do not reach"),
+        striking("left-aligned", r"camera: .*left-aligned"),
+        striking("ignored-exposure", r"camera: .*ignored an exposure"),
+        striking("flipped-axis", "camera: the image is flipped: its columns"),
+        striking("flipped-axis", "slm: the panel is flipped", device="slm"),
+        striking("shifted-window", "camera: the image has shifted by 0 rows and 6 columns"),
+        striking("unplugged", "camera: the device is not connected"),
+    ],
+)
+def test_a_lasting_fault_fails_the_run_by_name(bench, diagnosis):
+    with pytest.raises(hil.BenchError, match=diagnosis):
+        bench.run("focus")
+
+
+def test_a_fault_in_the_last_frames_is_caught():
+    last = hil.run("tm", "fibre-small").frames - 10
+    with pytest.raises(hil.BenchError, match="fibre has moved"):
+        hil.run("tm", "fibre-small", overrides={"faults": [{"name": "fibre-bump", "frame": last}]})
+
+
+@pytest.mark.parametrize(
+    ("transmission", "words"), [(1.0, "camera: saturated frames"), (0.0, "camera: dark frames")]
+)
+def test_too_much_or_too_little_light_fails_by_name(transmission, words):
+    with pytest.raises(hil.BenchError, match=words):
+        hil.run("tm", "fibre-small", overrides={"optics.filter.transmission": transmission})
+
+
+@pytest.mark.fault("flipped-axis", frame=0)
+def test_a_window_that_misses_the_core_is_caught(bench):
+    with pytest.raises(hil.BenchError, match="when the window was cropped"):
+        bench.run("calibrate")
+
+
+@pytest.mark.fault("saturation", frame=0)
+def test_a_laser_far_over_its_setpoint_is_turned_off(bench):
+    with pytest.raises(hil.BenchError, match="it is now off"):
+        bench.run("tm")
+    assert bench.laser.read_power() == 0
+
+
+def test_one_clipped_grain_is_refused_where_none_is_allowed(bench):
+    speckle = [bench.phase_pattern(bench.rng("test").uniform(0, 7, (20, 20)), zoom=8)]
+    exposure_s = hil.auto_expose(bench, speckle)
+    bench.set_view(exposure_s=1.1 * exposure_s * 4095 / bench.measure(speckle).max())
+    assert bench.measure(speckle).max() > 4000
+    with pytest.raises(hil.BenchError, match="saturated"):
+        bench.measure(speckle, saturated=0)
+
+
+def test_dark_subtraction_goes_below_zero_instead_of_wrapping(bench):
+    frames = bench.measure([bench.phase_pattern(np.zeros((8, 8)))] * 2)
+    assert -10 < frames.min() < 0
+
+
+def test_a_new_window_gets_a_new_dark_frame(bench):
+    whole = bench.dark()
+    bench.set_view(region=hil.Region(4, 8, 20, 30), binning=2)
+    assert (whole.shape, bench.dark().shape) == ((128, 160), (20, 30))
