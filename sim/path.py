@@ -69,13 +69,13 @@ class LightPath:
     def _compile(self, detector: str) -> None:
         world = self._world
         here: Grid | None = None
-        rays, jones, waist_m, tapped = np.eye(2), np.eye(2, dtype=complex), None, 0
+        rays, jones, beam, tapped = np.eye(2), np.eye(2, dtype=complex), None, 0
         for name, item in world.layout.route(detector):
             plane, device = world.planes.get(name), world.devices.get(name)
             if plane is not None or name == detector:
                 grid = plane.entrance if isinstance(plane, Medium) else plane.grid if plane else self._grid
                 if here is None and grid is not None:
-                    self._source, tapped = illumination(grid, waist_m, world.device), len(self._shutters)
+                    self._source, tapped = self._illuminate(grid, beam), len(self._shutters)
                 carry = (
                     transfer(here, grid, world.wavelength_m, rays, device=world.device)
                     if here and grid
@@ -89,7 +89,7 @@ class LightPath:
             elif isinstance(device, ShutterEmulator):
                 self._shutters.append(device)
             elif isinstance(item, Beam):
-                waist_m = item.waist_m
+                beam = item
             elif isinstance(item, Reference):
                 power = float(np.linalg.norm(self._legs[0].jones[:, 0]) ** 2)
                 self._arm = ReferenceArm(
@@ -100,6 +100,14 @@ class LightPath:
                 rays, jones = part.rays() @ rays, part.jones() @ jones
                 if self._arm:
                     self._arm.jones = part.jones() @ self._arm.jones
+
+    def _illuminate(self, grid: Grid, beam: Beam | None) -> Tensor:
+        world = self._world
+        if beam is None:
+            return illumination(grid, None, world.device)
+        path_m = np.add.outer(beam.tilt_rad[0] * grid.axis(0), beam.tilt_rad[1] * grid.axis(1))
+        tilt = np.exp(2j * np.pi * path_m / world.wavelength_m).astype(np.complex64)
+        return illumination(grid, beam.waist_m, world.device) * torch.as_tensor(tilt, device=world.device)
 
     @cached_property
     def _panels(self) -> list[Panel]:

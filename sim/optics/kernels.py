@@ -6,8 +6,10 @@ pixels or sinc functions), so light that the target cannot hold is lost: it neve
 
 import math
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from scipy.special import erfc, roots_legendre
 
@@ -21,6 +23,15 @@ TAIL = 16
 """Samples over which a sinc function is followed beyond the edge of its grid."""
 SLOW_CHIRP = 0.02
 """Below this Fresnel number of one sample, the sample sees the kernel as a plane wave."""
+
+
+_quadrature = lru_cache(maxsize=64)(roots_legendre)
+
+
+def _phasor(phase: NDArray) -> NDArray[np.complex128]:
+    """exp(i·phase), several times faster than NumPy's."""
+    angles = torch.from_numpy(phase)
+    return torch.complex(angles.cos(), angles.sin()).numpy()
 
 
 @dataclass(frozen=True)
@@ -78,7 +89,7 @@ class PlaneWaves:
         limit = fade + 1.6 * zone if fades else band
         grazing = min(2 * (wavelength_m * limit) ** 2, 0.9)
         cycles = limit * (reach + spread * limit / math.sqrt(1 - grazing))
-        nodes, weights = roots_legendre(math.ceil(math.pi * cycles + 6 * cycles ** (1 / 3)) + 16)
+        nodes, weights = _quadrature(16 * math.ceil((math.pi * cycles + 6 * cycles ** (1 / 3)) / 16 + 1))
         self.frequencies = nodes * limit
         self.window = np.ones_like(nodes)
         if fades:
@@ -90,14 +101,16 @@ class PlaneWaves:
         share = weights * envelopes**2 * np.maximum(overlap, 1e-9 * reach)
         self.share = share / share.sum()
         """Each wave's part of the power that a random field delivers."""
+        self.typical = int(np.abs(self.frequencies - math.sqrt(self.share @ self.frequencies**2)).argmin())
+        """The wave nearest that power's rms frequency."""
 
     def analysis(self) -> NDArray[np.complex128]:
         """Source samples to waves, [wave, sample]."""
-        return np.exp(-2j * np.pi * np.outer(self.frequencies, self.source.positions_m))
+        return _phasor(np.outer(-2 * np.pi * self.frequencies, self.source.positions_m))
 
     def synthesis(self) -> NDArray[np.complex128]:
         """Waves to target samples, [sample, wave]."""
-        return np.exp(2j * np.pi * np.outer(self.target.positions_m, self.frequencies)) * self.weights
+        return _phasor(np.outer(self.target.positions_m, 2 * np.pi * self.frequencies)) * self.weights
 
     def matrix(self, response: NDArray) -> NDArray[np.complex128]:
         """[target, source] when each wave is multiplied by `response`."""
@@ -106,10 +119,12 @@ class PlaneWaves:
 
 def gap_response(rows: NDArray, columns: NDArray, wavelength_m: float, distance_m: float) -> NDArray:
     """What a gap does to each plane wave, less the phase of the axial one. Evanescent waves always decay."""
-    sine_squared = wavelength_m**2 * (rows[:, None] ** 2 + columns**2)
-    cosine = np.sqrt(1 - sine_squared + 0j)
-    turn = 2 * np.pi / wavelength_m
-    return np.exp(turn * (1j * distance_m * (cosine.real - 1) - abs(distance_m) * cosine.imag))
+    cosine_squared = 1 - (wavelength_m * rows[:, None]) ** 2 - (wavelength_m * columns) ** 2
+    turns = 2 * np.pi * distance_m / wavelength_m
+    response = _phasor(turns * (np.sqrt(cosine_squared.clip(0)) - 1))
+    evanescent = cosine_squared < 0
+    response[evanescent] *= np.exp(-abs(turns) * np.sqrt(-cosine_squared[evanescent]))
+    return response
 
 
 def gap_terms(
@@ -120,11 +135,7 @@ def gap_terms(
     The first term is the Fresnel form with each axis's higher orders. It is a pure phase, and stands alone
     if its rms error on a random field is within `tolerance`. Corrections bound the error for every wave.
     """
-    typical = [
-        np.abs(waves.frequencies - math.sqrt(waves.share @ waves.frequencies**2)).argmin()
-        for waves in (rows, columns)
-    ]
-    row, column = typical
+    row, column = rows.typical, columns.typical
     if np.abs(response).min() < 0.5:  # evanescent waves do not separate
         return None
     window = np.outer(rows.window, columns.window)
@@ -138,7 +149,7 @@ def gap_terms(
         if error.max() <= tolerance / 2:
             peak = max(1.0, (np.abs(response - rest) * window).max())
             return [(along / peak, across) for along, across in terms]
-        row, column = np.unravel_index(error.argmax(), error.shape)
+        row, column = divmod(int(error.argmax()), error.shape[1])
     return None
 
 

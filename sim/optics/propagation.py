@@ -83,11 +83,24 @@ def transfer(
     return _chain(between(source, outer), turn(outer, inner, dtype, device), between(inner, target, gap(0)))
 
 
-def low_rank(matrix: NDArray, tolerance: float) -> tuple[NDArray, NDArray]:
-    """Factors `left @ right` of `matrix`, without the modes whose gain is below `tolerance` of the best."""
-    left, gains, right = np.linalg.svd(matrix, full_matrices=False)
-    rank = max(1, int(np.sum(gains > tolerance * gains[0])))
-    return left[:, :rank] * gains[:rank], right[:rank]
+def fresnel_matrix(source: Line, target: Line, wavelength_m: float, distance_m: float) -> NDArray:
+    """[target, source] along one axis of a gap, in the separable form that `transfer` starts from."""
+    waves = PlaneWaves(source, target, wavelength_m, distance_m)
+    typical = waves.frequencies[[waves.typical]]
+    response = gap_response(waves.frequencies, typical, wavelength_m, distance_m)[:, 0]
+    return waves.matrix(response)
+
+
+def _low_rank(matrix: NDArray, rank: int, tolerance: float) -> tuple[NDArray, NDArray]:
+    """Factors `left @ right`, without the modes whose gain is below `tolerance` of the best.
+
+    The gains fall off a cliff at about `rank`, so a few more random mixtures of columns span the rest.
+    """
+    mixtures = np.random.default_rng(0).standard_normal((matrix.shape[1], rank + 24))
+    span = np.linalg.qr(matrix @ mixtures)[0]
+    left, gains, right = np.linalg.svd(span.conj().T @ matrix, full_matrices=False)
+    kept = max(1, int(np.sum(gains > tolerance * gains[0])))
+    return span @ left[:, :kept] * gains[:kept], right[:kept]
 
 
 def _snapped(rays: Rays) -> Rays:
@@ -130,11 +143,12 @@ def _aligned(
     # The rank is about the Fresnel number of the two windows, plus a short tail.
     inputs, outputs = max(source.shape), max(target.shape)
     area = inputs * source.pitch_m * outputs * target.pitch_m
-    compress = b != 0 and area / abs(wavelength_m * b) + 8 < inputs * outputs / (inputs + outputs)
+    rank = math.ceil(area / abs(wavelength_m * b)) if b else inputs
+    compress = rank + 8 < inputs * outputs / (inputs + outputs)
     terms = []
     for along, across in pairs:
         if compress:
-            (up, down), (right, left) = low_rank(along, tolerance / 5), low_rank(across, tolerance / 5)
+            (up, down), (right, left) = (_low_rank(m, rank, tolerance / 5) for m in (along, across))
             terms.append(_chain(_separable(down, left, dtype, device), _separable(up, right, dtype, device)))
         else:
             terms.append(_separable(along, across, dtype, device))

@@ -1,0 +1,1 @@
+"""The diffractive network on a bench: from the bench file to masks, and from masks to frames."""
