@@ -7,6 +7,7 @@ lie on an ellipse, and the angle round it is the phase. Unmodulated light only m
 import numpy as np
 from numpy.typing import NDArray
 from scipy.interpolate import make_smoothing_spline
+from scipy.optimize import nnls
 
 from devices.errors import BenchError
 
@@ -34,6 +35,9 @@ def fit_gamma(
     circle = (points + np.linalg.solve(form, linear) / 2) @ np.linalg.cholesky(form)
     raw = np.unwrap(np.arctan2(circle[:, 1], circle[:, 0]))
     raw *= np.sign(raw[-1] - raw[0])
-    weights = 1 / (1 + np.abs(raw - raw[0]))  # flicker grows with the phase
+    # Flicker makes the high codes noisier, so the scatter is fitted as a line in the phase.
+    travel = np.stack([np.ones_like(raw), np.abs(raw - raw[0])], axis=1)
+    scatter = travel @ nnls(travel[1:-1], np.abs(np.diff(raw, 2)))[0]
+    weights = np.maximum(scatter, max(scatter.max() / 12, 1e-9)) ** -2.0
     smooth = make_smoothing_spline(codes / levels, raw, weights / weights.mean())(np.arange(levels) / levels)
     return (smooth - smooth[0]).round(6), raw - smooth[0]

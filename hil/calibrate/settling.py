@@ -26,8 +26,8 @@ def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str 
             bench.sentinel.check()
             if noise > 0.3:
                 raise BenchError(
-                    f"{panel}: frames of one pattern differ by {noise:.0%}: the light is too weak, or the panel "
-                    "moved or its scaling changed meanwhile"
+                    f"{panel}: frames of one pattern differ by {noise:.0%}: the light is too weak, or the "
+                    "panel moved or its scaling changed meanwhile"
                 )
             raise BenchError(
                 f"{panel}: patterns do not reach the panel: two different ones give the same frame. "
