@@ -22,7 +22,7 @@ def read_pages(path: Path) -> NDArray:
         if count == 1 and tiff.is_imagej:  # past 4 GB, ImageJ describes only its first page
             check_size(path, tiff.series[0].shape, tiff.series[0].dtype)
             return tiff.asarray()
-        check_size(path, (count, *first.shape), first.dtype)
+        check_size(path, (count, *first.shape), np.dtype(first.dtype))
         stack = np.empty((count, *first.shape), first.dtype)
         for index, page in enumerate(tiff.pages):
             if (page.shape, page.dtype) != (first.shape, first.dtype):
@@ -33,7 +33,7 @@ def read_pages(path: Path) -> NDArray:
 
 def _check_whole(path: Path, tiff: tifffile.TiffFile) -> None:
     """The last page points nowhere. In a cut file it points past the end, which tifffile only logs."""
-    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if tiff.filehandle.read(tiff.tiff.offsetsize) != bytes(tiff.tiff.offsetsize):
         raise InputError(f"{path} is truncated after page {len(tiff.pages)}")
 

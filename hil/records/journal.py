@@ -53,7 +53,8 @@ class JournalledFile(io.RawIOBase):
         start, stop = self._position, self._position + len(view)
         self._disk.seek(start)
         view[:] = self._disk.read(len(view)).ljust(len(view), b"\0")
-        for offset, data in [*self._patches, (self._committed, self._tail)]:
+        changes: list[tuple[int, bytes | bytearray]] = [*self._patches, (self._committed, self._tail)]
+        for offset, data in changes:
             low, high = max(start, offset), min(stop, offset + len(data))
             if low < high:
                 view[low - start : high - start] = data[low - offset : high - offset]

@@ -11,7 +11,6 @@ from hil.records.commands import CLOCK, Call, same, spell
 from hil.records.store import Record
 
 _NOW = [CLOCK, "now", {}]
-_REPLY_TYPES = {"set_window": lambda reply: Region(*reply), "show": tuple}
 
 
 class ReplayError(errors.HilError):
@@ -81,7 +80,9 @@ class Player:
         if isinstance(reply, dict):
             self.frame_counts[reply["frames"]] = reply["start"] + reply["count"]
             return self._record.frames(reply)
-        return _REPLY_TYPES[method](reply) if isinstance(reply, list) else reply
+        if isinstance(reply, list):
+            return Region(*reply) if method == "set_window" else tuple(reply)
+        return reply
 
     def _differs(self, given: str, entry: list[Any] | None) -> ReplayError:
         recorded = spell(entry) if entry else "nothing more"

@@ -43,9 +43,9 @@ def load_result(record: Record) -> Result:
     metrics = {name: math.nan if value is None else value for name, value in summary["metrics"].items()}
     exhibits = _unpack(json.loads(record.file["result/exhibits"][()]), record.file["result/arrays"])
     plain = {each.name: summary[each.name] for each in fields(Result) if each.name in summary}
-    limits = {name: Limit(**bounds) for name, bounds in summary["limits"].items()}
+    limits = {name: Limit(**bounds) for name, bounds in plain.pop("limits").items()}
     outcome = Outcome(metrics, exhibits, notes=summary["notes"])
-    return Result(**plain | {"limits": limits, "outcome": outcome, "folder": record.path.parent})
+    return Result(**plain, limits=limits, outcome=outcome, folder=record.path.parent)
 
 
 def _pack(value: Any, arrays: h5py.Group) -> Any:

@@ -1,5 +1,6 @@
 """The HDF5 file of a run. docs/records.md gives its layout."""
 
+import copy
 import io
 import json
 import time
@@ -88,10 +89,7 @@ class RecordWriter(Record):
             group = "/frames/{}/{}x{}".format(quote(command[0], safe=""), *reply.pixels.shape[1:])
             start = self._counts.get(group, 0)
             self._counts[group] = start + len(reply)
-            copies = (
-                np.array(getattr(reply, field)) for field in _FRAME_FIELDS
-            )  # the caller may change them
-            self._frames.setdefault(group, []).append(Frames(*copies, bits=reply.bits))  # type: ignore[misc]
+            self._frames.setdefault(group, []).append(copy.deepcopy(reply))  # the caller may change them
             reply = {"frames": group, "start": start, "count": len(reply), "bits": int(reply.bits)}
         self._lines.append(_encode([*command, reply]))
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from devices.errors import HilError, InputError
-from hil.benchfile import BenchFile, load_bench
+from hil.benchfile import BenchFile
+from hil.benchfile.loading import bench_from_table
 from hil.scenarios import Scenario, find_scenario
 
 _OPTION = "options."
@@ -18,6 +20,8 @@ class Row:
     metrics: dict[str, float | None] = field(default_factory=dict)
     failures: list[str] = field(default_factory=list)
     frames_sha256: str | None = None
+    refused: bool = False
+    """Whether the point failed as bad input."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,8 @@ class Job:
     """What all the points share."""
 
     scenario: str | Scenario
-    bench: BenchFile
+    bench: tuple[Mapping[str, Any], Path, str]
+    """Table, folder and name. Loading them anew lets a worker import the modules beside the file."""
     seed: int
     compute: str
     options: Mapping[str, Any]
@@ -36,7 +41,7 @@ class Job:
         options = {
             key.removeprefix(_OPTION): value for key, value in point.items() if key.startswith(_OPTION)
         }
-        file, seed = load_bench(self.bench, keys), point.get("seed", self.seed)
+        file, seed = bench_from_table(*self.bench, keys), point.get("seed", self.seed)
         if type(seed) is not int or seed < 0:
             raise InputError(f"seed: must be a whole number from 0, not {seed!r}")
         options = {**self.options, **options}
@@ -55,5 +60,5 @@ def run_point(job: Job, point: dict[str, Any]) -> Row:
     try:
         result = run(job.scenario, file, seed=seed, compute=job.compute, **options)
     except HilError as error:
-        return Row(point, False, failures=[str(error)])
+        return Row(point, False, failures=[str(error)], refused=isinstance(error, InputError))
     return Row(point, result.passed, result.to_json()["metrics"], result.failures, result.frames_sha256)

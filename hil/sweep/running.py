@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import asdict
@@ -57,12 +58,13 @@ def run_sweep(
     if workers is not None and (scheduler or workers < 1):
         raise InputError("give either a scheduler's address, or a number of local workers from 1")
     options = {name: value.resolve() if isinstance(value, Path) else value for name, value in options.items()}
-    job = Job(scenario, load_bench(bench, overrides), seed, compute, options)
+    file = load_bench(bench, overrides)
+    job = Job(scenario, (file.table, file.folder, file.name), seed, compute, options)
     planned = json.loads(_dumps(plan_points(points, grid or {}, draws or {}, samples, seed)))
-    name, folder = find_scenario(scenario, job.bench.folder).name, Path(out)
+    name, folder = find_scenario(scenario, file.folder).name, Path(out)
     for point in planned:
         job.at(point)
-    plan = {"scenario": name, "bench": job.bench.table, "seed": seed, "compute": compute, "options": options}
+    plan = {"scenario": name, "bench": file.table, "seed": seed, "compute": compute, "options": options}
     _claim(folder, {"format": FORMAT, **plan, "points": planned})
 
     waiting = {number: point for number, point in enumerate(planned) if not _kept(folder, number).exists()}
@@ -75,10 +77,14 @@ def run_sweep(
                 if progress:
                     progress("Sweeping", done, len(planned))
     result = SweepResult([Row(**_read(_kept(folder, number))) for number in range(len(planned))], folder)
+    if all(row.refused for row in result.rows):  # then the input is at fault, and there is nothing to keep
+        shutil.rmtree(folder / "points")
+        (folder / "sweep.json").unlink()
+        raise InputError(result.rows[0].failures[0])
     try:
         write_csv(result.table(), folder / "table.csv")
         note = f"Emulated figures. {sum(row.passed for row in result.rows)} of {len(planned)} points passed."
-        write_page(f"Sweep of {name} on {job.bench.name}", note, result.exhibits(), folder / "report.html")
+        write_page(f"Sweep of {name} on {file.name}", note, result.exhibits(), folder / "report.html")
     except OSError as error:  # on Windows, most often a table that is open in Excel
         raise HilError(
             f"cannot write {error.filename or folder}: {error.strerror}; the points are kept"

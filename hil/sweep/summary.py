@@ -117,9 +117,9 @@ def _cell(value: Any) -> str | float:
 def write_csv(table: Table, path: Path) -> None:
     """With a byte-order mark, which Excel needs to read UTF-8."""
     with path.open("w", newline="", encoding="utf-8-sig") as file:
-        csv.writer(file, quoting=csv.QUOTE_NONNUMERIC).writerows(
-            map(_as_text, row) for row in [table.header, *table.rows]
-        )
+        writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(map(_as_text, table.header))
+        writer.writerows(map(_as_text, row) for row in table.rows)
 
 
 def _as_text(cell: str | float) -> str | float:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.bench import Bench
-from hil.patterns import SlmPattern
+from hil.patterns import Pattern
 
 _REPEATS = 64
 _LONGEST_PAUSE_S = 0.02
@@ -25,10 +25,10 @@ class Steadiness:
     """The part of it that scales a whole frame, as the laser's noise does."""
 
 
-def watch_patterns(bench: Bench, patterns: Sequence[SlmPattern], pixels: NDArray[np.bool_]) -> Steadiness:
+def watch_patterns(bench: Bench, patterns: Sequence[Pattern], pixels: NDArray[np.bool_]) -> Steadiness:
     rng = bench.rng("twin pauses")
 
-    def unevenly(pattern: SlmPattern) -> Iterator[SlmPattern]:
+    def unevenly(pattern: Pattern) -> Iterator[Pattern]:
         for _ in range(_REPEATS):
             bench.clock.sleep(rng.uniform(0, _LONGEST_PAUSE_S))  # so that no flicker beats with the frames
             yield pattern
@@ -43,7 +43,7 @@ def watch_patterns(bench: Bench, patterns: Sequence[SlmPattern], pixels: NDArray
     return Steadiness(np.array(means), float(np.mean(variances)), float(np.mean(commons)))
 
 
-def time_step(bench: Bench, old: SlmPattern, new: SlmPattern) -> tuple[float, float]:
+def time_step(bench: Bench, old: Pattern, new: Pattern) -> tuple[float, float]:
     """When, from a command to mid-exposure, a frame still has 70% and then 20% of its change to make."""
     waits_s = np.linspace(0, bench.settle_s[bench.slm.name], _WAITS)
     settled = bench.snap([new] * 4).pixels.mean(axis=0)

@@ -5,13 +5,13 @@ import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tomli_w
 
+from devices.contracts import Region
 from devices.settings import Settings
 from hil.bench import Bench
 from hil.benchfile import BenchFile, load_bench
@@ -22,7 +22,7 @@ from hil.fibre.measure import measure_matrix
 from hil.files.matrices import write_matrix
 from hil.opening import open_bench
 from hil.outcome import Images, Outcome, Table
-from hil.patterns import SlmPattern
+from hil.patterns import Pattern, SlmPattern
 from hil.records.inputs import map_texts, named_files
 from hil.result import Result
 from hil.scenarios import Limit, Scenario, find_scenario
@@ -80,7 +80,8 @@ def _fit(bench: Bench, blank: BenchFile, folder: Path) -> Outcome:
     fitting, testing = (
         list(link.patterns(link.random_phases(_PATTERNS, use))) for use in ("twin fit", "twin test")
     )
-    sensor = measure_sensor(bench, replace(fitting[0], codes=np.zeros_like(fitting[0].codes)))
+    # At code 0 the crystal does not flicker.
+    sensor = measure_sensor(bench, SlmPattern(np.zeros((1, 1), np.uint8), Region(0, 0, 1, 1)))
     real, real_step = watch_patterns(bench, fitting, link.core), time_step(bench, *fitting[:2])
     widen_outputs(link)
     options: Any = find_scenario("tm").options_for(bench.file)
@@ -156,9 +157,7 @@ def _write(twin: BenchFile, folder: Path) -> Path:
     return folder / "twin.toml"
 
 
-def _score(
-    link: FibreLink, path: Path, patterns: list[SlmPattern], seen: Steadiness, keys: Mapping
-) -> Outcome:
+def _score(link: FibreLink, path: Path, patterns: list[Pattern], seen: Steadiness, keys: Mapping) -> Outcome:
     with _opened_like(link.bench, path) as twin:
         predicted = watch_patterns(twin, patterns, link.core)
     pair = unmask(np.stack([seen.means[0], predicted.means[0]]), link.core)

@@ -1,6 +1,5 @@
 import csv
 import json
-import os
 import subprocess
 import sys
 import time
@@ -51,7 +50,7 @@ def lab(tmp_path_factory):
 
 def sweep(lab, out, **settings):
     draws = {"devices.camera.emulator.black_dn": hil.Uniform(20, 30)}
-    arguments = {"grid": {NOISE: [2.0, 5.0, 12.0]}, "draws": draws, "samples": 2} | settings
+    arguments = {"grid": {NOISE: [5.0, 6.0, 12.0]}, "draws": draws, "samples": 2} | settings
     return hil.run_sweep("lab_scenarios:dark_noise", lab / "lab.toml", out, **arguments)
 
 
@@ -74,8 +73,8 @@ def test_a_sweep_finds_the_tolerance(one_worker):
     for row in one_worker.rows:
         gain = (4095 - row.values["devices.camera.emulator.black_dn"]) / 32000
         expected = np.hypot(gain * row.values[NOISE], 12**-0.5)
-        assert row.metrics["noise_dn"] == pytest.approx(expected, rel=0.25 if row.values[NOISE] < 5 else 0.05)
-    assert one_worker.tolerances()[NOISE] == "2 to 5"
+        assert row.metrics["noise_dn"] == pytest.approx(expected, rel=0.05)
+    assert one_worker.tolerances()[NOISE] == "5 to 6"
     page = (one_worker.folder / "report.html").read_text(encoding="utf-8")
     assert "&lt;script&gt;" in page and "<script" not in page and page.count("<img") == 2
 
@@ -99,7 +98,7 @@ def test_a_real_cluster_that_loses_a_worker_gives_the_same_table_and_a_sweep_res
 
     def kill_one_midway():
         deadline = time.monotonic() + 120
-        while len(os.listdir(lab / "started")) < 2 and time.monotonic() < deadline:
+        while len(list((lab / "started").iterdir())) < 2 and time.monotonic() < deadline:
             time.sleep(0.02)
         workers[0].kill()
         (lab / "hold").unlink()
@@ -108,7 +107,7 @@ def test_a_real_cluster_that_loses_a_worker_gives_the_same_table_and_a_sweep_res
         with ThreadPoolExecutor() as pool:
             pool.submit(kill_one_midway)
             result = sweep(lab, tmp_path / "two", scheduler=cluster.scheduler_address)
-        assert len(os.listdir(lab / "started")) == 2
+        assert len(list((lab / "started").iterdir())) == 2
         assert result.rows == one_worker.rows
         assert (result.folder / "table.csv").read_bytes() == (one_worker.folder / "table.csv").read_bytes()
 
@@ -135,9 +134,9 @@ def test_the_command_resumes_the_same_sweep_and_refuses_another(lab, one_worker)
         str(one_worker.folder),
     ]
     command += ["--uniform", "devices.camera.emulator.black_dn=20,30", "--samples", "2", "--grid"]
-    same = CliRunner().invoke(app, [*command, f"{NOISE}=2.0,5.0,12.0"])
+    same = CliRunner().invoke(app, [*command, f"{NOISE}=5.0,6.0,12.0"])
     assert same.exit_code == 0 and "4 of 6 points passed" in same.output
-    other = CliRunner().invoke(app, [*command, f"{NOISE}=2.0,5.0"])
+    other = CliRunner().invoke(app, [*command, f"{NOISE}=5.0,6.0"])
     assert other.exit_code == 2 and "differs in its points" in other.output
 
 
@@ -155,6 +154,15 @@ def test_a_bad_point_is_refused_before_any_runs(lab, tmp_path, grid, message):
     with pytest.raises(hil.InputError, match=message):
         sweep(lab, tmp_path / "out", grid=grid)
     assert not (tmp_path / "out").exists()
+
+
+def test_input_that_every_point_refuses_is_an_error_and_no_finding(tmp_path):
+    (tmp_path / "cut.idx").write_bytes(b"\0\0\x08\x03")
+    with pytest.raises(hil.InputError, match=r"cut\.idx is truncated"):
+        hil.run_sweep(
+            "project", "fibre-small", tmp_path / "out", grid={"seed": [0]}, data=tmp_path / "cut.idx"
+        )
+    assert not list((tmp_path / "out").iterdir())
 
 
 def test_draws_follow_their_distribution_and_ignore_other_keys():

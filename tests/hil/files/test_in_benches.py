@@ -56,12 +56,13 @@ def test_a_matrix_file_is_the_medium(tmp_path):
         matrix = np.zeros((144, 144), complex)
         matrix[output] = 1
         scipy.io.savemat(tmp_path / "tm.mat", {"T": matrix, "other": matrix.T})
-        medium = {"matrix": str(tmp_path / "tm.mat"), "matrix_key": "T", "matrix_scale": 0.2}
+        medium = {"matrix": str(tmp_path / "tm.mat"), "matrix_key": "T", "output_pitch_m": 1e-6}
+        medium["matrix_scale"] = 0.2
         with hil.open_bench("fibre-small", overrides={"optics.fibre.emulator": medium}) as bench:
             frame = bench.snap([bench.phase_pattern(np.zeros((8, 8)))]).pixels[0] - bench.dark()
         return np.array(np.unravel_index(frame.argmax(), frame.shape))
 
-    output_px = 15e-6 / 12 * 16.2 / 5.86e-6
+    output_px = 1e-6 * hil.load_bench("fibre-small").parts["output_relay"].magnification / 5.86e-6
     assert brightest(12 * 8 + 3) - brightest(12 * 2 + 6) == pytest.approx(
         [6 * output_px, -3 * output_px], abs=1
     )
