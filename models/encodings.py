@@ -6,7 +6,7 @@ Fields are [pattern, row, column] with one value for each macro-pixel, of modulu
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 from scipy import special
 from torch import Tensor
 
@@ -25,15 +25,15 @@ def spread(values: NDArray, macro_px: int) -> NDArray:
     return values.repeat(macro_px, -1).repeat(macro_px, -2)
 
 
-def stripes(phase_rad: NDArray, depth_rad: NDArray, macro_px: int) -> NDArray[np.float32]:
+def stripes(phase_rad: ArrayLike, depth_rad: NDArray, macro_px: int) -> NDArray[np.float32]:
     """Pixel phases that lie `depth_rad` above and below `phase_rad`, in stripes two pixels wide.
 
     Stripes of one pixel, or a chequerboard, would lose twice as much depth to crosstalk.
     """
     if macro_px % STRIPE_PERIOD_PX:
         raise InputError(f"amplitude on an SLM needs macro-pixels of 4, 8, 12... pixels, not {macro_px}")
-    signs = np.resize(np.float32([1, -1, -1, 1]), macro_px)
-    row = np.float32(phase_rad)[..., None] + np.float32(depth_rad)[..., None] * signs
+    signs = np.resize([1, -1, -1, 1], macro_px)
+    row = (np.asarray(phase_rad)[..., None] + depth_rad[..., None] * signs).astype(np.float32)
     return row.reshape(*row.shape[:-2], -1).repeat(macro_px, -2)
 
 
@@ -60,7 +60,7 @@ def encode_amplitudes(amplitudes: NDArray, macro_px: int, crosstalk_px: float) -
     The field that results is −amplitudes.
     """
     depth = np.arccos(amplitudes) / stripe_contrast(crosstalk_px)
-    return stripes(np.float32(np.pi), np.minimum(depth, FULL_TURN - np.pi), macro_px)
+    return stripes(np.pi, np.minimum(depth, FULL_TURN - np.pi), macro_px)
 
 
 def encode_fields(fields: NDArray, macro_px: int, crosstalk_px: float) -> NDArray[np.float32]:

@@ -3,7 +3,8 @@
 import math
 import time
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
@@ -129,6 +130,14 @@ def train(
                 break
     model.eval()
     return history
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Give models built in this block the same first weights each time, and spare the caller's seed."""
+    with torch.random.fork_rng([]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 def split(count: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
+from safetensors.torch import save
 
 from devices.errors import InputError
 
@@ -29,6 +29,12 @@ class Weights:
 
 def save_weights(path: Path, weights: Weights) -> None:
     """Write `path`. An interruption leaves the earlier file whole."""
+    partial = path.with_name(path.name + ".partial")
+    partial.write_bytes(weights_bytes(weights))
+    partial.replace(path)
+
+
+def weights_bytes(weights: Weights) -> bytes:
     header = {
         "format": FORMAT,
         "kind": weights.kind,
@@ -39,9 +45,7 @@ def save_weights(path: Path, weights: Weights) -> None:
         name: tensor.detach().to("cpu", copy=True).resolve_conj().contiguous()
         for name, tensor in weights.tensors.items()
     }
-    partial = path.with_name(path.name + ".partial")
-    save_file(tensors, partial, {HEADER_KEY: json.dumps(header)})
-    partial.replace(path)
+    return save(tensors, {HEADER_KEY: json.dumps(header)})
 
 
 def load_weights(path: Path, kind: str, geometry: Mapping[str, Any] | None = None) -> Weights:

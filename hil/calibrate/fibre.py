@@ -14,10 +14,11 @@ from hil.calibrate.exposure import auto_expose
 from hil.calibrate.locate import find_beam, find_spot, frame_core
 from hil.calibrate.settling import measure_settling
 from hil.events import log
-from hil.fibre.geometry import footprint, input_px
+from hil.fibre.geometry import footprint
+from hil.fibre.panels import Panel, SlmPanel, fibre_panel
 from hil.guards.diagnosis import change, reorientation
 from hil.outcome import Curves, Images
-from hil.patterns import SlmPattern, enlarge
+from hil.patterns import Pattern, SlmPattern
 from hil.validation import read_json
 from models.gamma_fit import fit_gamma
 
@@ -48,36 +49,36 @@ def calibrate_fibre(bench: Bench) -> FibreCalibration:
     return bench.kept["calibration"]
 
 
-def speckle_patterns(bench: Bench, count: int, purpose: str) -> list[SlmPattern]:
-    """Random codes over the whole panel, which need no calibration. They are the same at every seed."""
-    spec, side = bench.slm.spec, input_px(bench.file, bench.slm.name)
-    rng = np.random.default_rng(list(purpose.encode()))
-    blocks = [-(-size // side) for size in spec.shape]
-    codes = rng.integers(2**spec.bits, size=(count, *blocks), dtype=np.uint8 if spec.bits == 8 else np.uint16)
-    whole = Region(0, 0, *spec.shape)
-    return [SlmPattern(enlarge(pattern, side)[whole.slices], whole) for pattern in codes]
+def speckle_patterns(bench: Bench, count: int, purpose: str) -> list[Pattern]:
+    """Random inputs over the whole panel, which need no calibration. They are the same at every seed."""
+    panel, rng = fibre_panel(bench), np.random.default_rng(list(purpose.encode()))
+    return [panel.speckle(rng) for _ in range(count)]
 
 
 def _geometry(bench: Bench) -> dict[str, float]:
-    slm, camera = bench.slm, bench.camera
+    panel = fibre_panel(bench)
+    kind = bench.file.devices[panel.name].kind
     return {
         "wavelength_m": bench.file.wavelength_m,
-        "slm codes": 2**slm.spec.bits,
-        "input_px": input_px(bench.file, slm.name),
-        "core on the slm": round(footprint(bench.file, slm.name).diameter_px, 3),
-        "core on the camera": round(footprint(bench.file, camera.name).diameter_px, 3),
+        f"{kind} codes": len(panel.table.phase_rad),
+        "input_px": panel.input_px,
+        f"core on the {kind}": round(footprint(bench.file, panel.name).diameter_px, 3),
+        "core on the camera": round(footprint(bench.file, bench.camera.name).diameter_px, 3),
     }
 
 
+def _needs_gamma(bench: Bench, panel: Panel) -> bool:
+    return isinstance(panel, SlmPanel) and bench.file.devices[panel.name].setup.gamma_table is None
+
+
 def _apply(bench: Bench, calibration: FibreCalibration) -> None:
-    slm, camera = bench.slm.name, bench.camera.name
-    setup = bench.file.devices[slm].setup
-    binning = bench.file.devices[camera].setup.binning
+    panel = fibre_panel(bench)
+    binning = bench.file.devices[bench.camera.name].setup.binning
     bench.set_view(region=Region(*calibration.window), binning=binning, exposure_s=calibration.exposure_s)
-    if setup.settle_s is None:
-        bench.settle_s[slm] = calibration.settle_s
-    if setup.gamma_table is None:
-        bench.gamma[slm] = GammaTable(calibration.phase_rad)
+    if bench.file.devices[panel.name].setup.settle_s is None:
+        bench.settle_s[panel.name] = calibration.settle_s
+    if _needs_gamma(bench, panel):
+        bench.gamma[panel.name] = GammaTable(calibration.phase_rad)
 
 
 def _stored(bench: Bench) -> FibreCalibration | None:
@@ -103,41 +104,37 @@ def _stored(bench: Bench) -> FibreCalibration | None:
 
 
 def _measure(bench: Bench) -> FibreCalibration:
-    slm, camera = bench.slm.name, bench.camera.name
-    setup, geometry = bench.file.devices[slm].setup, _geometry(bench)
+    panel, camera, geometry = fibre_panel(bench), bench.camera.name, _geometry(bench)
+    name, entry = panel.name, bench.file.devices[panel.name]
+    given_s = entry.setup.settle_s
     (base,), speckles = speckle_patterns(bench, 1, "sentinel"), speckle_patterns(bench, 12, "speckle")
     bench.on_progress("Calibrating", 0, 4)
-    bench.settle_s[slm] = bench.UNCALIBRATED_SETTLE_S["slm"] if setup.settle_s is None else setup.settle_s
+    bench.settle_s[name] = bench.UNCALIBRATED_SETTLE_S[entry.kind] if given_s is None else given_s
     frame_core(bench, camera, speckles[:4])
     bench.sentinel.watch(base)
     bench.on_progress("Calibrating", 1, 4)
 
-    if setup.settle_s is None:
-        bench.settle_s[slm] = measure_settling(bench, speckles[0], speckles[1])
+    if given_s is None:
+        bench.settle_s[name] = measure_settling(bench, speckles[0], speckles[1])
     mean = bench.measure(speckles).mean(axis=0)
     core_centre, core_diameter = find_spot(mean, 0.5 / footprint(bench.file, camera).bandwidth)
     bench.on_progress("Calibrating", 2, 4)
 
-    def disturb(where: tuple[slice, ...]) -> SlmPattern:
-        codes = base.codes.copy()
-        codes[where] ^= 2 ** (bench.slm.spec.bits - 1)
-        return SlmPattern(codes, base.region)
-
-    beam_centre = find_beam(bench, slm, base, disturb)
+    beam_centre = find_beam(bench, name, base, lambda where: panel.opposed(base, where))
     bench.on_progress("Calibrating", 3, 4)
-    phase_rad = bench.gamma[slm].phase_rad if setup.gamma_table else _measure_gamma(bench, base, beam_centre)
+    phase_rad = _measure_gamma(bench, beam_centre) if _needs_gamma(bench, panel) else panel.table.phase_rad
     (sentinel,) = bench.measure([base])
     bench.sentinel.check()
     bench.on_progress("Calibrating", 4, 4)
     bench.exhibits.append(
         Images("Calibration frames", [("speckle", sentinel), ("core", mean), ("dark", bench.dark())])
     )
-    log.info("calibrated", view=bench.view(), settle_s=bench.settle_s[slm], beam_centre_px=beam_centre)
+    log.info("calibrated", view=bench.view(), settle_s=bench.settle_s[name], beam_centre_px=beam_centre)
     return FibreCalibration(
         geometry=geometry,
         window=bench.view().region,
         exposure_s=bench.view().exposure_s,
-        settle_s=bench.settle_s[slm],
+        settle_s=bench.settle_s[name],
         core_centre_px=core_centre,
         core_diameter_px=core_diameter,
         beam_centre_px=beam_centre,
@@ -146,15 +143,16 @@ def _measure(bench: Bench) -> FibreCalibration:
     )
 
 
-def _measure_gamma(bench: Bench, base: SlmPattern, beam_centre: tuple[float, float]) -> NDArray[np.float64]:
+def _measure_gamma(bench: Bench, beam_centre: tuple[float, float]) -> NDArray[np.float64]:
     """Half of the beam takes each code in turn. The other half is the reference, at code 0."""
     levels = 2**bench.slm.spec.bits
     codes = np.unique(np.linspace(0, levels - 1, bench.file.calibration.gamma_samples).round().astype(int))
     order = bench.rng("gamma").permutation(len(codes))  # so that drift and flicker do not look like a curve
-    half = Region(0, round(beam_centre[1]), base.region.height, base.region.width - round(beam_centre[1]))
+    height, width = bench.slm.spec.shape
+    half = Region(0, round(beam_centre[1]), height, width - round(beam_centre[1]))
 
     def pattern(code: int) -> SlmPattern:
-        return SlmPattern(np.broadcast_to(base.codes.dtype.type(code), half.shape), half)
+        return SlmPattern(np.broadcast_to(np.min_scalar_type(levels - 1).type(code), half.shape), half)
 
     with bench.keeping_view():
         auto_expose(bench, [pattern(code) for code in codes[:: len(codes) // 4]])

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 from devices.errors import InputError
 from hil.benchfile import BenchFile
 from sim.parts import Fibre
@@ -29,16 +31,42 @@ def the_fibre(file: BenchFile) -> tuple[str, Fibre]:
 def footprint(file: BenchFile, device: str) -> Footprint:
     """For a panel, what can enter the fibre; for a camera, what leaves it."""
     name, fibre = the_fibre(file)
-    entry = file.devices[device]
-    pitch_m = entry.spec.pitch_m  # type: ignore[union-attr]
-    if entry.kind == "camera":
+    pitch_m = _pixel_m(file, device)
+    if file.devices[device].kind == "camera":
         (a, b), (c, d) = abs(file.layout.rays(name, device))
-        pitch_m *= entry.setup.binning
     else:
         (d, b), (c, a) = abs(file.layout.rays(device, name))
     diameter_m = a * fibre.core_diameter_m + b * 2 * fibre.na
     angle_rad = c * fibre.core_diameter_m / 2 + d * fibre.na
     return Footprint(diameter_m / pitch_m, angle_rad * pitch_m / file.wavelength_m)
+
+
+@dataclass(frozen=True)
+class DefocusedPlane:
+    """A second camera, with its lengths referred to the first camera's space."""
+
+    camera: str
+    defocus_m: float
+    pixel_m: float
+    first_pixel_m: float
+
+
+def second_plane(file: BenchFile) -> DefocusedPlane | None:
+    """The first other camera that sees the same image as the main one, out of focus."""
+    fibre, _ = the_fibre(file)
+    first, *others = file.names("camera")
+    for camera in others:
+        if not any({fibre, camera} <= dict(route).keys() for route in file.layout.routes()):
+            continue
+        (a, b), (c, _) = file.layout.rays(fibre, camera) @ np.linalg.inv(file.layout.rays(fibre, first))
+        if abs(b) > 1e-6 and abs(c) < 1e-6:
+            return DefocusedPlane(camera, b / a, _pixel_m(file, camera) / abs(a), _pixel_m(file, first))
+    return None
+
+
+def _pixel_m(file: BenchFile, device: str) -> float:
+    entry = file.devices[device]
+    return entry.spec.pitch_m * getattr(entry.setup, "binning", 1)  # type: ignore[union-attr]
 
 
 def input_px(file: BenchFile, panel: str) -> int:

@@ -1,7 +1,7 @@
-"""A calibrated fibre bench, as input phases and output intensities."""
+"""A calibrated fibre bench, as input fields and output intensities."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,9 @@ from devices.contracts import Region
 from devices.errors import BenchError
 from hil.bench import Bench
 from hil.calibrate.fibre import calibrate_fibre
-from hil.fibre.geometry import footprint, input_px
-from hil.patterns import SlmPattern
-from models.matrix import unmask
+from hil.fibre.geometry import footprint
+from hil.fibre.panels import fibre_panel
+from hil.patterns import Pattern
 
 
 class FibreLink:
@@ -22,17 +22,18 @@ class FibreLink:
     def __init__(self, bench: Bench) -> None:
         self.bench = bench
         self.calibration = calibration = calibrate_fibre(bench)
-        slm = bench.slm
-        self.input_px = input_px(bench.file, slm.name)
+        self.panel = panel = fibre_panel(bench)
+        self.input_px = panel.input_px
+        self.inputs_across = footprint(bench.file, panel.name).diameter_px / self.input_px
         # One input's margin takes in the core's edge wherever within an input it falls.
-        across = footprint(bench.file, slm.name).diameter_px / self.input_px + 1
+        across = self.inputs_across + 1
         side = math.ceil(across)
         self.inputs = _disc((side, side), ((side - 1) / 2,) * 2, across)
         extent = side * self.input_px
         top, left = (round(centre - (extent - 1) / 2) for centre in calibration.beam_centre_px)
-        if min(top, left) < 0 or top + extent > slm.spec.shape[0] or left + extent > slm.spec.shape[1]:
+        if min(top, left) < 0 or top + extent > panel.spec.shape[0] or left + extent > panel.spec.shape[1]:
             raise BenchError(
-                f"{slm.name}: the fibre's light comes from the edge of the panel; centre the beam"
+                f"{panel.name}: the fibre's light comes from the edge of the panel; centre the beam"
             )
         self.region = Region(top, left, extent, extent)
 
@@ -50,16 +51,34 @@ class FibreLink:
     def random_phases(self, count: int, purpose: str) -> NDArray[np.float64]:
         return self.bench.rng(purpose).uniform(0, 2 * np.pi, (count, self.input_count))
 
-    def pattern(self, phases: NDArray) -> SlmPattern:
+    def pattern(self, phases: NDArray) -> Pattern:
         """The panel's pattern for one phase at each input."""
-        return self.bench.phase_pattern(unmask(phases, self.inputs), self.region, zoom=self.input_px)
+        return self.panel.phases(phases, self.inputs, self.region)
 
-    def patterns(self, phases: NDArray) -> Iterator[SlmPattern]:
+    def patterns(self, phases: NDArray) -> Iterator[Pattern]:
         return map(self.pattern, phases)
+
+    def encoded_patterns(self, fields: NDArray) -> Iterator[Pattern]:
+        """Patterns for fields [pattern, input] of modulus up to 1. Real ones are far quicker to encode, and
+        come out times `panel.amplitude_sign`.
+        """
+        self.panel.prepare_encoding(self.region)
+        encode = self.panel.fields if np.iscomplexobj(fields) else self.panel.amplitudes
+        return (encode(field, self.inputs, self.region) for field in fields)
 
     def frames(self, phases: NDArray, **options: Any) -> NDArray[np.float32]:
         """The camera's window [pattern, row, column] for phases [pattern, input]."""
         return self.bench.measure(self.patterns(phases), count=len(phases), **options)
+
+    def samples(self, patterns: Iterable[Pattern], where: NDArray, **options: Any) -> NDArray[np.float32]:
+        """Some of the window's pixels [pattern, pixel], without holding the whole frames."""
+        dark = self.bench.dark()[where]
+        blocks = self.bench.acquire(patterns, **options)
+        return np.concatenate([frames.pixels[:, where] - dark for frames in blocks])
+
+    def on_grid(self, images: NDArray) -> NDArray:
+        """The window [..., row, column] at the spacing of the outputs."""
+        return images[..., :: self.stride, :: self.stride]
 
 
 def _disc(shape: tuple[int, int], centre: tuple[float, ...], diameter: float) -> NDArray[np.bool_]:

@@ -13,6 +13,7 @@ from hil.fibre.link import FibreLink
 from hil.fibre.measure import current_matrix
 from hil.outcome import Images, Outcome
 from hil.scenarios import Limit, scenario
+from models.complex_focus import sharpest_fields
 from models.projection import conjugate_phases, sharpest_foci
 
 _SPIRAL_REACH = 0.7  # of the core's radius
@@ -20,8 +21,8 @@ _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
 
 
 class FocusOptions(Settings):
-    method: Literal["optimised", "conjugate"] = "optimised"
-    """Optimise the 8-bit phases for the power ratio, or only conjugate the matrix's row."""
+    method: Literal["optimised", "conjugate", "complex"] = "optimised"
+    """Optimise the 8-bit phases, only conjugate the matrix's row, or encode amplitude as well as phase."""
     points: Annotated[Count, Field(le=1000)] = 8
     """Foci, on a spiral from the middle of the core."""
 
@@ -30,16 +31,18 @@ class FocusOptions(Settings):
 def focus(bench: Bench, options: FocusOptions) -> Outcome:
     link, tm = current_matrix(bench)
     outputs = _spiral(link, options.points)
-    if options.method == "conjugate":
-        phases = conjugate_phases(tm, outputs)
+    if options.method == "complex":
+        patterns = list(link.encoded_patterns(sharpest_fields(tm, outputs)))
+    elif options.method == "conjugate":
+        patterns = list(link.patterns(conjugate_phases(tm, outputs)))
     else:
-        phases = sharpest_foci(tm, outputs, bench.gamma[bench.slm.name], 60, bench.compute)
+        patterns = list(link.patterns(sharpest_foci(tm, outputs, link.panel.table, 60, bench.compute)))
     speckle_rate = (
         link.frames(link.random_phases(8, "speckle"))[:, link.core].mean() / bench.view().exposure_s
     )
     with bench.keeping_view():
-        exposure_s = auto_expose(bench, list(link.patterns(phases[:4])), fill=0.4)
-        frames = link.frames(phases, saturated=0)
+        exposure_s = auto_expose(bench, patterns[:4], fill=0.4)
+        frames = bench.measure(patterns, saturated=0)
     peaks = frames[:, link.outputs][np.arange(len(outputs)), outputs]
     ideal_share = np.pi * link.light.bandwidth**2  # of an Airy spot's power, in the pixel at its peak
     ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_share

@@ -115,12 +115,12 @@ class Channel(nn.Module):
         """The misfit's largest second derivative in the greys, roughly."""
         vector = torch.ones_like(self.static)
         for _ in range(10):
-            vector = (self.image_columns @ (vector / vector.norm())).conj() @ self.image_columns
-            vector = vector.conj()
+            vector = self.image_columns.mH @ (self.image_columns @ (vector / vector.norm()))
         slope = math.pi if self.task == "phase" else 1
         return vector.norm() * (slope * self.side / IMAGE_SIDE) ** 2
 
 
 def _variation(greys: Tensor) -> Tensor:
     """Total variation, rounded off below a step of 0.05 so that its gradient is gentle."""
-    return sum((greys.diff(dim=axis).square() + 0.05**2).sqrt().sum() for axis in (1, 2))
+    steps = torch.cat([greys.diff(dim=1).flatten(), greys.diff(dim=2).flatten()])
+    return (steps.square() + 0.05**2).sqrt().sum()

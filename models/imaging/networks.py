@@ -1,15 +1,47 @@
-"""Networks from images [image, channel, side, side] to images of the same size.
+"""Networks that draw images [image, channel, side, side].
 
 The VGG and the ResNet follow Rahmani et al., Light Sci. Appl. 7, 69 (2018).
 """
 
 import math
+from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
+Method = Literal["refined", "dense", "linear", "vgg", "resnet"]
+
 PAPER_WIDTH = 64
 PAPER_BLOCKS = {"vgg": 10, "resnet": 9}
+
+
+@dataclass(frozen=True)
+class Design:
+    method: Method
+    width: int
+    """Hidden units of a dense network, or feature maps of a convolutional one."""
+    blocks: int
+    side: int
+    """The size of the images that the network draws. A convolutional one also sees that size."""
+
+    @property
+    def convolutional(self) -> bool:
+        return self.method in PAPER_BLOCKS
+
+
+def build(design: Design, inputs: int, outputs: int) -> nn.Module:
+    """A network that draws `outputs` channels. A dense or linear one takes `inputs` values in any shape."""
+    if design.convolutional:
+        shape = outputs, design.width, design.blocks
+        network = vgg(*shape) if design.method == "vgg" else resnet(design.side, *shape)
+        return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    drawn = outputs, design.side, design.side
+    if design.method == "linear":
+        layers: list[nn.Module] = [nn.Linear(inputs, math.prod(drawn))]
+    else:
+        layers = [nn.Linear(inputs, design.width), nn.GELU(), nn.Linear(design.width, math.prod(drawn))]
+    return nn.Sequential(nn.Flatten(), *layers, nn.Unflatten(1, drawn))
 
 
 class ReshapeAndPool(nn.Module):
@@ -58,17 +90,6 @@ def resnet(side: int, outputs: int, width: int, blocks: int) -> nn.Module:
         *map(Residual, widths, widths[1:]),
         nn.Flatten(),
         last,
-        nn.Unflatten(1, (outputs, side, side)),
-    )
-
-
-def dense(inputs: int, side: int, outputs: int, width: int) -> nn.Module:
-    """One hidden layer, from `inputs` values in any shape."""
-    return nn.Sequential(
-        nn.Flatten(),
-        nn.Linear(inputs, width),
-        nn.GELU(),
-        nn.Linear(width, outputs * side**2),
         nn.Unflatten(1, (outputs, side, side)),
     )
 

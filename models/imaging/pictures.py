@@ -50,7 +50,7 @@ def varied(images: Pictures, count: int, seed: int) -> Pictures:
     rng = np.random.default_rng(seed)
     result = images[np.arange(count) % len(images)]
     for copy in result[len(images) :]:
-        turned = np.rot90(copy.T if rng.random() < 0.5 else copy, rng.integers(4))
+        turned = np.rot90(copy.T if rng.random() < 0.5 else copy, int(rng.integers(4)))
         top, left = rng.integers(2 * MAX_SHIFT_PX + 1, size=2)
         copy[:] = np.pad(turned, MAX_SHIFT_PX)[top : top + len(copy), left : left + len(copy)]
     return result

@@ -1,36 +1,20 @@
 """From speckle back to the image that entered the fibre: five methods behind one interface."""
 
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any, Literal
+from dataclasses import asdict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from devices.errors import InputError
-from models.imaging import networks
 from models.imaging.channel import BLOCK, IMAGE_SIDE, Channel, resized
+from models.imaging.networks import Design, build
 from models.training import History, Recipe, split, train
-from models.weights import Weights, load_weights, save_weights
+from models.weights import Weights
 
-Method = Literal["refined", "dense", "linear", "vgg", "resnet"]
-
-KIND = "reconstructor"
 REFINE_STEPS = 80
 SMOOTHING = 1e-3
 RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
-
-
-@dataclass(frozen=True)
-class Design:
-    method: Method
-    width: int
-    """Hidden units of a dense network, or feature maps of a convolutional one."""
-    blocks: int
-    side: int
-    """The size at which a convolutional network sees the speckle and draws its answer."""
 
 
 class Reconstructor(nn.Module):
@@ -39,6 +23,8 @@ class Reconstructor(nn.Module):
     core: Tensor
     mean: Tensor
     scale: Tensor
+    mean_image: Tensor
+    """Of the training set: the answer that needs no speckle, and so the baseline to beat."""
 
     def __init__(self, design: Design, core: Tensor, channel: Channel | None = None) -> None:
         """Only the `refined` method needs the `channel`."""
@@ -48,23 +34,15 @@ class Reconstructor(nn.Module):
         self.register_buffer("core", core)
         self.register_buffer("mean", torch.zeros(samples))
         self.register_buffer("scale", torch.ones(()))
-        self.network: nn.Module
-        if design.method == "vgg":
-            self.network = networks.vgg(1, design.width, design.blocks)
-        elif design.method == "resnet":
-            self.network = networks.resnet(design.side, 1, design.width, design.blocks)
-        elif design.method == "linear":
-            self.network = nn.Linear(samples, IMAGE_SIDE**2)
-        else:
-            self.network = networks.dense(samples, IMAGE_SIDE, 1, design.width)
+        self.register_buffer("mean_image", torch.zeros(IMAGE_SIDE, IMAGE_SIDE))
+        self.network = build(design, samples, outputs=1)
 
     def forward(self, amplitudes: Tensor) -> Tensor:
         """The network's answer, before any refinement."""
         values = (amplitudes - self.mean) * self.scale
-        if self.design.method not in ("vgg", "resnet"):
-            return self.network(values).float().reshape(-1, IMAGE_SIDE, IMAGE_SIDE)
-        maps = resized(self.speckle(values), self.design.side)[:, None]
-        return resized(self.network(maps)[:, 0].float(), IMAGE_SIDE)
+        if self.design.convolutional:
+            values = resized(self.speckle(values), self.design.side)[:, None]
+        return resized(self.network(values)[:, 0].float(), IMAGE_SIDE)
 
     def speckle(self, amplitudes: Tensor) -> Tensor:
         """The samples laid out as images."""
@@ -81,10 +59,9 @@ class Reconstructor(nn.Module):
     def learn(self, amplitudes: Tensor, greys: Tensor, recipe: Recipe, **options: Any) -> History:
         """Fit the network to pairs. `options` are those of `train`."""
         variance, self.mean = torch.var_mean(amplitudes, 0)
-        self.scale = variance.mean().rsqrt()
+        self.scale, self.mean_image = variance.mean().rsqrt(), greys.mean(0)
         if self.design.method == "linear":
             return self._solve_ridge(amplitudes, greys, recipe)
-        self.network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         return train(
             self,
             [amplitudes, greys],
@@ -104,32 +81,26 @@ class Reconstructor(nn.Module):
 
         def score(ridge: float) -> float:
             weight = (directions @ (overlaps / (powers + ridge)[:, None])).T
-            self.network.load_state_dict({"weight": weight, "bias": mean.flatten()})
+            self.network.load_state_dict({"1.weight": weight, "1.bias": mean.flatten()})
             return float(correlations(self.reconstruct(amplitudes[held_out]), greys[held_out]).mean())
 
         score(max(RIDGES, key=score))
         return History()
 
-    def save(self, path: Path, geometry: Mapping[str, Any]) -> None:
+    def details(self) -> dict[str, Any]:
+        """What `empty` needs."""
         channel = self.channel and {"task": self.channel.task, "side": self.channel.side}
-        details = {"design": asdict(self.design), "channel": channel}
-        save_weights(path, Weights(KIND, self.state_dict(), geometry, details))
+        return {"design": asdict(self.design), "channel": channel}
 
     @classmethod
-    def load(cls, path: Path, geometry: Mapping[str, Any] | None = None) -> "Reconstructor":
-        """Read what `save` wrote, unless it was trained for another `geometry`."""
-        saved = load_weights(path, KIND, geometry)
-        try:
-            core, layout = saved.tensors["core"], saved.details["channel"]
-            channel = layout and Channel(samples=int(core.sum()), **layout)
-            model = cls(Design(**saved.details["design"]), core, channel)
-            model.load_state_dict(saved.tensors)
-        except (KeyError, TypeError, RuntimeError) as error:
-            raise InputError(f"{path} does not hold a whole reconstructor: {error}") from error
-        return model.eval()
+    def empty(cls, saved: Weights) -> "Reconstructor":
+        """A model that the tensors of `saved` fit."""
+        core, layout = saved.tensors["core"], saved.details["channel"]
+        channel = layout and Channel(samples=int(core.sum()), **layout)
+        return cls(Design(**saved.details["design"]), core, channel)
 
 
 def correlations(images: Tensor, references: Tensor) -> Tensor:
     """Pearson's correlation of each pair, in a form that stays on the training device."""
-    flat = (part.flatten(1).float() for part in (images, references))
-    return torch.cosine_similarity(*(part - part.mean(1, keepdim=True) for part in flat))
+    first, second = images.flatten(1).float(), references.flatten(1).float()
+    return torch.cosine_similarity(first - first.mean(1, keepdim=True), second - second.mean(1, keepdim=True))

@@ -1,7 +1,7 @@
-"""The phase that each row keeps after retrieval, fixed so that the rows together form a field.
+"""The phase that each row keeps after retrieval, from a second, defocused plane.
 
-The outputs are a square grid finer than a speckle, so neighbouring rows overlap, and their overlaps give a
-start. That start assumes a flat wavefront on the camera. Frames from a defocused plane then decide.
+`align_rows` gives a start from one plane, but has to assume a flat wavefront on the camera. Here the phases
+are those under which the retrieved fields propagate into what the second camera saw.
 """
 
 import math
@@ -10,15 +10,13 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from scipy import sparse
 from scipy.fft import next_fast_len
-from scipy.sparse.linalg import eigsh
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import grid_sample
 
 DEFOCUS_FACTORS = np.geomspace(0.5, 2, 21)
 SEARCH_FRAMES = 8
-FIT_STEPS = 60
+FIT_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -39,95 +37,103 @@ class RowPhases:
     """Of the second plane's frames with their prediction."""
 
 
-def overlap_factors(rows: NDArray) -> NDArray[np.complex64]:
-    """Unit factors that bring the neighbours among `rows` [row, column, input] into phase."""
-    index = np.arange(math.prod(rows.shape[:2])).reshape(rows.shape[:2])
-    pairs = [(np.s_[1:], np.s_[:-1]), (np.s_[:, 1:], np.s_[:, :-1])]
-    overlaps = np.concatenate([np.vecdot(rows[one], rows[other]).ravel() for one, other in pairs])
-    ends = tuple(np.concatenate([index[pair[end]].ravel() for pair in pairs]) for end in (0, 1))
-    links = sparse.csr_array((overlaps.astype(complex), ends), shape=(index.size,) * 2)
-    links = links + links.conj().T
-    # Dividing by the degrees keeps the leading vector from shrinking onto the brightest rows.
-    degrees = abs(links).sum(1)
-    scale = sparse.diags_array((degrees + 1e-3 * degrees.mean()) ** -0.5)
-    _, vector = eigsh(scale @ links @ scale, 1, which="LA", v0=np.ones(index.size), tol=1e-6)
-    return np.exp(1j * np.angle(vector)).reshape(index.shape).astype(np.complex64)
-
-
-def fit_row_phases(
-    fields: NDArray, pitch_m: float, wavelength_m: float, plane: SecondPlane, start: NDArray
-) -> RowPhases:
-    """Find the factors under which `fields` [frame, row, column] propagate into the frames of `plane`.
+def fit_row_phases(fields: NDArray, pitch_m: float, wavelength_m: float, plane: SecondPlane) -> RowPhases:
+    """Correct the roughly aligned `fields` [frame, row, column] until they give the frames of `plane`.
 
     The distance and the second camera's offset, flips and slight turn are fitted too. Lengths are all in
-    one space, such as that of the fibre's facet.
+    one space, such as the first camera's.
     """
-    side = next_fast_len(
-        math.ceil(max(1.3 * fields.shape[-1], max(plane.frames.shape[1:]) * plane.pixel_m / pitch_m))
-    )
-    before = (side - fields.shape[-1]) // 2
-    padding = (before, side - fields.shape[-1] - before) * 2
-    started = torch.tensor(fields * start, dtype=torch.complex64)
-    frequencies = torch.fft.fftfreq(side, pitch_m / wavelength_m).square()
-    lag = (1 - frequencies[:, None] - frequencies).clamp(min=0).sqrt() - 1
-    nominal_lag_rad = lag * (2 * math.pi * plane.defocus_m / wavelength_m)
-    frames = torch.tensor(plane.frames, dtype=torch.float32)
-    axis = (torch.arange(side) - before - (fields.shape[-1] - 1) / 2) * (pitch_m / plane.pixel_m)
-    points = torch.stack(torch.meshgrid(axis, axis, indexing="ij"), -1)
-
-    def predicted(near: Tensor, defocus_factor: Tensor | float) -> Tensor:
-        spectra = torch.fft.fft2(torch.nn.functional.pad(near, padding))
-        far = torch.fft.ifft2(spectra * torch.exp(1j * nominal_lag_rad * defocus_factor))
-        return far.real.square() + far.imag.square()
-
-    best = (-math.inf, 1.0, (), torch.zeros(2))
-    guesses = {factor: predicted(started[:SEARCH_FRAMES], factor) for factor in DEFOCUS_FACTORS}
-    for flips in ((), (1,), (2,), (1, 2)):
-        seen, _ = _resample(frames[:SEARCH_FRAMES].flip(flips), points)
-        for factor, guess in guesses.items():
-            peak, shift = _best_shift(guess, seen)
-            if peak > best[0]:
-                best = (peak, factor, flips, shift * (pitch_m / plane.pixel_m))
-    _, factor, flips, shift_px = best
-    frames = frames.flip(flips)
-
-    # The units make a step in any one parameter change the fit about equally.
-    phases = torch.zeros(start.shape, requires_grad=True)
-    geometry = torch.zeros(4, requires_grad=True)
-    unit = 1 / fields.shape[-1]
-    defocus_unit = 3 * unit / float(nominal_lag_rad.std())
-
-    # A tilt of the wavefront looks just like an offset of the second camera, so the start's tilt is kept.
-    weights = started.abs().square().mean(0).flatten()
-    ramps = points[before : -padding[1], before : -padding[1]].flatten(0, 1)
-    ramps = ramps - weights @ ramps / weights.sum()
-    tilt_of = torch.linalg.solve(ramps.T * weights @ ramps, ramps.T * weights)
-
-    def factors() -> Tensor:
-        return torch.exp(1j * (phases - (ramps @ (tilt_of @ phases.flatten())).view_as(phases)))
-
-    def correlation() -> Tensor:
-        turn = geometry[0] * unit**2 * 3
-        offset = shift_px + geometry[1:3] * unit * pitch_m / plane.pixel_m
-        rotation = torch.stack([turn.cos(), turn.sin(), -turn.sin(), turn.cos()]).reshape(2, 2)
-        seen, inside = _resample(frames, points @ rotation + offset)
-        guess = predicted(started * factors(), factor + geometry[3] * defocus_unit)
-        return torch.cosine_similarity(*(_fluctuation(part * inside).flatten() for part in (guess, seen)), 0)
-
+    model = _TwoPlanes(torch.tensor(fields, dtype=torch.complex64), pitch_m, wavelength_m, plane)
+    model.search()
     optimiser = torch.optim.LBFGS(
-        [phases, geometry], max_iter=FIT_STEPS, history_size=20, line_search_fn="strong_wolfe"
+        model.parameters(), max_iter=FIT_STEPS, history_size=20, line_search_fn="strong_wolfe"
     )
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        value = (1 - correlation()) * phases.numel()
+        value = (1 - model.correlation()) * model.phases.numel()
         value.backward()
         return value.detach()
 
     optimiser.step(loss)
     with torch.no_grad():
-        defocus_m = float(factor + geometry[3] * defocus_unit) * plane.defocus_m
-        return RowPhases(start * factors().numpy(), defocus_m, float(correlation()))
+        defocus_m = float(model.defocus_factor()) * plane.defocus_m
+        return RowPhases(model.factors().numpy(), defocus_m, float(model.correlation()))
+
+
+class _TwoPlanes(nn.Module):
+    """The parameters are in units that make a step in any one of them change the fit about equally."""
+
+    def __init__(self, fields: Tensor, pitch_m: float, wavelength_m: float, plane: SecondPlane) -> None:
+        super().__init__()
+        self.frames = torch.tensor(plane.frames, dtype=torch.float32)
+        self.sample_px = pitch_m / plane.pixel_m
+        side = next_fast_len(
+            math.ceil(max(*fields.shape[1:], *np.divide(plane.frames.shape[1:], self.sample_px)))
+        )
+        self.fields, self.shape = fields, (side, side)
+        frequencies = torch.fft.fftfreq(side, pitch_m / wavelength_m).square()
+        lag = (1 - frequencies[:, None] - frequencies).clamp(min=0).sqrt() - 1
+        self.lag_rad = lag * (2 * math.pi * plane.defocus_m / wavelength_m)
+
+        # The fields are padded at their far ends, so the second half of that padding lies before them.
+        axes = [
+            (torch.arange(side) + (side - size) // 2) % side - (side - size) // 2 - (size - 1) / 2
+            for size in fields.shape[1:]
+        ]
+        self.points_px = torch.stack(torch.meshgrid(axes, indexing="ij"), -1) * self.sample_px
+
+        # A tilt of the wavefront looks just like an offset of the second camera, so the start's tilt is kept.
+        weights = fields.abs().square().mean(0).flatten()
+        ramps = self.points_px[: fields.shape[1], : fields.shape[2]].flatten(0, 1)
+        self.ramps = ramps - weights @ ramps / weights.sum()
+        self.tilt_of = torch.linalg.solve(self.ramps.T * weights @ self.ramps, self.ramps.T * weights)
+
+        self.unit = 1 / max(fields.shape[1:])
+        self.found_factor, self.found_shift_px = 1.0, torch.zeros(2)
+        self.phases = nn.Parameter(torch.zeros(fields.shape[1:]))
+        self.defocus, self.turn, self.shift = (nn.Parameter(torch.zeros(size)) for size in ((), (), 2))
+
+    def search(self) -> None:
+        """Try every flip, whole-sample shift and coarse distance."""
+        spectra = {
+            float(factor): torch.fft.rfft2(
+                _fluctuation(self._far(self.fields[:SEARCH_FRAMES], factor))
+            ).conj()
+            for factor in DEFOCUS_FACTORS
+        }
+        best, frames, side = -math.inf, self.frames, self.shape[0]
+        for flipped in (frames, frames.flip(1), frames.flip(2), frames.flip(1, 2)):
+            seen = torch.fft.rfft2(_fluctuation(_resample(flipped[:SEARCH_FRAMES], self.points_px)[0]))
+            for factor, spectrum in spectra.items():
+                overlaps = torch.fft.irfft2((spectrum * seen).sum(0), self.shape)
+                if overlaps.max() > best:
+                    peak = torch.tensor(divmod(int(overlaps.argmax()), side))
+                    best, self.frames, self.found_factor = float(overlaps.max()), flipped, factor
+                    self.found_shift_px = ((peak + side // 2) % side - side // 2) * self.sample_px
+
+    def factors(self) -> Tensor:
+        tilt = self.ramps @ (self.tilt_of @ self.phases.flatten())
+        return torch.exp(1j * (self.phases - tilt.view_as(self.phases)))
+
+    def defocus_factor(self) -> Tensor:
+        return self.found_factor + 3 * self.unit * self.defocus / self.lag_rad.std()
+
+    def correlation(self) -> Tensor:
+        turn = 3 * self.unit**2 * self.turn
+        rotation = torch.stack([turn.cos(), turn.sin(), -turn.sin(), turn.cos()]).reshape(2, 2)
+        shift_px = self.found_shift_px + self.unit * self.sample_px * self.shift
+        seen, inside = _resample(self.frames, self.points_px @ rotation + shift_px)
+        guess = self._far(self.fields * self.factors(), self.defocus_factor())
+        return torch.cosine_similarity(
+            _fluctuation(guess * inside).flatten(), _fluctuation(seen * inside).flatten(), 0
+        )
+
+    def _far(self, near: Tensor, defocus_factor: Tensor | float) -> Tensor:
+        far = torch.fft.ifft2(
+            torch.fft.fft2(near, self.shape) * torch.exp(1j * self.lag_rad * defocus_factor)
+        )
+        return torch.view_as_real(far).square().sum(-1)
 
 
 def _resample(frames: Tensor, points_px: Tensor) -> tuple[Tensor, Tensor]:
@@ -141,12 +147,3 @@ def _fluctuation(intensities: Tensor) -> Tensor:
     """The speckle without its envelope, which would match under any phases."""
     scaled = intensities / intensities.mean()
     return scaled - scaled.mean(0)
-
-
-def _best_shift(guess: Tensor, seen: Tensor) -> tuple[float, Tensor]:
-    """The height of the cross-correlation's peak, and how many samples `seen` lies beyond `guess`."""
-    spectra = [torch.fft.rfft2(_fluctuation(part)) for part in (guess, seen)]
-    surface = torch.fft.irfft2((spectra[0].conj() * spectra[1]).sum(0), guess.shape[1:])
-    side = len(surface)
-    peak = torch.stack(torch.unravel_index(surface.argmax(), surface.shape))
-    return float(surface.max()), (peak + side // 2) % side - side // 2

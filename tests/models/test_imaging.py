@@ -2,12 +2,11 @@ import pytest
 import torch
 from torch import nn
 
-from devices.errors import InputError
 from models.datasets import load_images
 from models.imaging import networks
 from models.imaging.channel import Channel
 from models.imaging.pictures import varied
-from models.imaging.reconstructors import Design, Reconstructor, correlations
+from models.imaging.reconstructors import Reconstructor, correlations
 from models.training import Recipe
 
 CORE = torch.ones(24, 24, dtype=torch.bool)
@@ -25,7 +24,9 @@ def channel(task):
 def trained(method, task, epochs=6):
     torch.manual_seed(0)
     medium = channel(task)
-    model = Reconstructor(Design(method, 4 if method == "resnet" else 64, 1, 12), CORE, medium)
+    model = Reconstructor(
+        networks.Design(method, *((4, 1, 12) if method == "resnet" else (64, 0, 28))), CORE, medium
+    )
     amplitudes = medium.amplitudes(GREYS)
     model.learn(amplitudes[:640], GREYS[:640], Recipe(epochs, 32, 5e-3))
     return model, amplitudes[640:]
@@ -63,15 +64,10 @@ def test_each_method_beats_the_mean_image(method):
 
 
 @pytest.mark.parametrize("task", ["amplitude", "phase"])
-def test_refinement_improves_on_the_dense_answer_and_survives_saving(task, tmp_path):
+def test_refinement_improves_on_the_dense_answer(task):
     model, amplitudes = trained("refined", task)
-    path = tmp_path / "weights.safetensors"
-    model.save(path, {"inputs": 196})
     dense = correlations(model(amplitudes).clamp(0, 1), GREYS[640:]).mean()
-    assert score(Reconstructor.load(path, {"inputs": 196}), amplitudes) == score(model, amplitudes)
     assert score(model, amplitudes) > max(0.95, dense + 0.05)
-    with pytest.raises(InputError, match="inputs is 196 in the file and 100 here"):
-        Reconstructor.load(path, {"inputs": 100})
 
 
 def test_the_channel_learns_the_modulators_error_and_the_gain():

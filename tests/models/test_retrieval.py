@@ -3,9 +3,10 @@ import pytest
 import torch
 
 from devices.errors import InputError
+from models.phase_stepping import align_rows
 from models.retrieval.probes import FourierProbes
 from models.retrieval.refresh import refresh_matrix
-from models.retrieval.row_phases import SecondPlane, fit_row_phases, overlap_factors
+from models.retrieval.row_phases import SecondPlane, fit_row_phases
 from models.retrieval.rows import retrieve, retrieve_matrix
 from sim.optics.fibre import solve_modes
 from sim.optics.grid import Grid
@@ -113,11 +114,11 @@ def test_a_flipped_and_misplaced_second_plane_finds_a_curved_wavefront():
     truth = curved(SAMPLES)
     rows = truth * np.exp(1j * np.angle(noise(5, len(truth), 1)))
 
-    start = overlap_factors(rows.reshape(*SAMPLES.shape, -1))
+    lit = SAMPLES.radius() < 9.5e-6
+    rows[lit.ravel()] *= align_rows(rows[lit.ravel()], lit, 1)[:, None]
     fields = (probes @ rows.T).reshape(-1, *SAMPLES.shape)
-    fit = fit_row_phases(fields, 1e-6, WAVELENGTH_M, SecondPlane(frames, 0.4e-6, 20e-6), start)
-    assert correlation(rows * start.reshape(-1, 1), fibre()) > 0.99
-    assert correlation(rows * start.reshape(-1, 1), truth) < 0.9
+    fit = fit_row_phases(fields, 1e-6, WAVELENGTH_M, SecondPlane(frames, 0.4e-6, 20e-6))
+    assert correlation(rows, truth) < 0.9
     assert correlation(rows * fit.factors.reshape(-1, 1), truth) > 0.995
     assert fit.defocus_m == pytest.approx(17e-6, rel=0.02)
 

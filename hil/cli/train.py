@@ -1,0 +1,92 @@
+"""`hil train`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hil.cli import common
+
+if TYPE_CHECKING:
+    from hil.benchfile import BenchFile
+    from hil.result import Result
+
+_MODELS = {
+    **{
+        method: ("reconstruct", {"method": method})
+        for method in ("refined", "dense", "linear", "vgg", "resnet")
+    },
+    "projector": ("project", {"method": "network"}),
+    "d2nn": ("classify", {}),
+}
+# A scenario's own limits suit its default method. Training has only to show that the model learnt.
+_LEARNT = {
+    "reconstruct": {"correlation": {"min": 0.5}, "gain_over_mean_image": {"min": 0.15}},
+    "project": {"correlation": {"min": 0.5}},
+}
+
+
+def train(
+    model: Annotated[str, typer.Argument(help=f"{', '.join(_MODELS)}.")],
+    bench: common.BenchOption,
+    target: common.TargetOption = "sim",
+    seed: common.SeedOption = 0,
+    overrides: common.SetOption = None,
+    data: common.DataOption = None,
+    out: common.OutOption = None,
+    device: common.DeviceOption = "cpu",
+    allow_emission: common.EmissionOption = False,
+) -> None:
+    """Train a model, score it on test images, and save its weights for `hil run`.
+
+    A fibre's models are trained on the bench, with the options of `reconstruct` or `project`. The D2NN is
+    trained on ideal optics, with those of `classify`, and goes on from a checkpoint in the --out folder.
+    """
+    from hil.benchfile import load_bench
+    from hil.validation import choose
+
+    scenario, chosen = choose(_MODELS, model, "the model")
+    file = load_bench(bench, overrides or [])
+    from hil import runs
+
+    options: dict[str, Any] = {**chosen, **({"data": data} if data else {})}
+    folder = out or runs.new_folder(f"train-{model}")
+    with common.progress_bars() as progress:
+        if model == "d2nn":
+            result = _train_d2nn(file, options, folder, device, progress)
+        else:
+            result = runs.run(
+                scenario,
+                load_bench(file, {f"limits.{scenario}": _LEARNT[scenario]}),
+                target,
+                seed=seed,
+                out=folder,
+                compute=device,
+                allow_emission=allow_emission,
+                progress=progress,
+                weights=None,
+                **options,
+            )
+    common.conclude(result)
+
+
+def _train_d2nn(
+    file: "BenchFile",
+    options: dict[str, Any],
+    folder: Path,
+    device: str,
+    progress: Callable[[str, int, int | None], None],
+) -> "Result":
+    from hil import runs
+    from hil.d2nn.training import train_d2nn
+    from hil.result import Result
+    from hil.scenarios import find_scenario
+
+    settings: Any = find_scenario("classify").options_for(file, options)
+    if not (folder / "checkpoint.safetensors").exists():
+        runs.claim_folder(folder)
+    outcome = train_d2nn(file, settings, folder, device, progress)
+    result = Result("train d2nn", file.name, "sim", 0, outcome, {}, 0, "", 0.0, folder=folder)
+    runs.save(result, folder)
+    return result

@@ -1,0 +1,123 @@
+"""What the scenarios that train a network on a fibre share: options, curves and weight files."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+import torch
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor
+
+from devices.errors import InputError
+from devices.settings import Count, File, Flag, Positive, Settings
+from hil.bench import Bench
+from hil.fibre.geometry import footprint, the_fibre
+from hil.fibre.link import FibreLink
+from hil.fibre.panels import fibre_panel
+from hil.outcome import Curves, Exhibit
+from models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design, Method
+from models.imaging.projector import Projector
+from models.imaging.reconstructors import Reconstructor
+from models.training import History, Recipe
+from models.weights import Weights, differences, load_weights, weights_bytes
+
+Model = TypeVar("Model", Reconstructor, Projector)
+
+_DENSE_WIDTH = 512
+
+
+class NetworkOptions(Settings):
+    weights: File | None = None
+    """A weights.safetensors from an earlier run, in place of training."""
+    train_count: Annotated[Count, Field(ge=20, le=200_000)] = 20_000
+    """Training pairs. Beyond the images that there are, turned, mirrored and shifted copies are used."""
+    epochs: Count = 6
+    """Passes over the training pairs."""
+    width: Annotated[Count, Field(le=8192)] | None = None
+    """Hidden units of a dense network (512), or feature maps of a VGG or ResNet (64)."""
+    blocks: Annotated[Count, Field(le=64)] | None = None
+    """Blocks of two convolutions in a VGG (10) or a ResNet (9)."""
+    learning_rate: Positive | None = None
+    """By default the paper's constant rate for a VGG or ResNet. One given here is the peak of a cosine."""
+    batch_size: Count | None = None
+    """By default the paper's for a VGG or ResNet, and 128 for a dense network."""
+    mixed_precision: Flag = False
+    """Train in bfloat16, which is faster on a GPU and on CPUs that have it."""
+    max_training_s: Positive | None = None
+    """Stop training after this long."""
+
+    def design(self, method: Method, side: int) -> Design:
+        width = self.width or (PAPER_WIDTH if method in PAPER_BLOCKS else _DENSE_WIDTH)
+        return Design(method, width, self.blocks or PAPER_BLOCKS.get(method, 0), side)
+
+    def recipe(self, design: Design, seed: int, paper_rate: float, paper_batch: int) -> Recipe:
+        rate, batch = (paper_rate, paper_batch) if design.convolutional else (1e-3, 128)
+        return Recipe(
+            self.epochs,
+            self.batch_size or batch,
+            self.learning_rate or rate,
+            schedule="constant" if design.convolutional and not self.learning_rate else "cosine",
+            mixed_precision=self.mixed_precision,
+            seed=seed,
+        )
+
+    def loop(self, bench: Bench) -> dict[str, Any]:
+        """The keyword arguments of `train`."""
+        progress = partial(bench.on_progress, "Training")
+        return {"device": bench.compute, "progress": progress, "max_seconds": self.max_training_s or math.inf}
+
+
+def greys_of(images: NDArray) -> Tensor:
+    return torch.tensor(images) / 255
+
+
+def weights_file(link: FibreLink, model: Reconstructor | Projector, **use: str) -> dict[str, str | bytes]:
+    """The model as a file for an `Outcome`. `use` names anything else that it holds for, such as a task."""
+    details = {"model": model.details(), "placement": _placement(link)}
+    weights = Weights(type(model).__name__.lower(), model.state_dict(), _geometry(link.bench) | use, details)
+    return {"weights.safetensors": weights_bytes(weights)}
+
+
+def read_model(bench: Bench, path: Path, kind: type[Model], **use: str) -> tuple[FibreLink, Model]:
+    """Another bench's model is refused before any light is on; another alignment's, after calibration."""
+    saved = load_weights(path, kind.__name__.lower(), _geometry(bench) | use)
+    try:
+        placement = saved.details["placement"]
+        model = kind.empty(replace(saved, details=saved.details["model"]))
+        model.load_state_dict(saved.tensors)
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} does not hold a whole {saved.kind}: {error}") from error
+    link = FibreLink(bench)
+    if changes := differences(placement, _placement(link)):
+        raise InputError(f"{path} was trained for another alignment: {changes}")
+    bench.notes.append(f"The {model.design.method} {saved.kind} was read from {path}.")
+    return link, model.to(bench.compute).eval()
+
+
+def _geometry(bench: Bench) -> dict[str, Any]:
+    (_, fibre), panel = the_fibre(bench.file), fibre_panel(bench)
+    return {
+        "wavelength_m": bench.file.wavelength_m,
+        **{f"fibre.{key}": getattr(fibre, key) for key in ("core_diameter_m", "na", "length_m")},
+        "modulator": bench.file.devices[panel.name].kind,
+        "input_px": panel.input_px,
+        "the core on the camera": round(footprint(bench.file, bench.camera.name).diameter_px, 3),
+    }
+
+
+def _placement(link: FibreLink) -> dict[str, Any]:
+    return {"the inputs' region on the panel": link.region, "the camera's window": link.calibration.window}
+
+
+def training_report(history: History, score: str) -> tuple[dict[str, float], list[Exhibit]]:
+    """Metrics and curves. A method in closed form has none."""
+    if not history.epoch:
+        return {}, []
+    curves: list[Exhibit] = [
+        Curves("Training loss", history.epoch, {"training": history.loss}, "epoch", "MSE", log_y=True),
+        Curves("Validation", history.epoch, {"the network alone": history.score}, "epoch", score),
+    ]
+    return {f"validation_{score}": history.score[-1], "epochs": history.epoch[-1]}, curves
