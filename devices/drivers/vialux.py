@@ -103,14 +103,16 @@ class VialuxDmd:
             # The data is aligned to the top of its byte, so a binary "on" is 128 or more.
             grey = pack_planes(bits, [1 << bit for bit in range(8 - depth, 8)])
             alp.SeqPut(on_panel(grey, region, self.spec.shape, np.uint8), sequence, index, 1)
-        if rest_s is None and depth == 1:
-            alp.SeqControl(ALP4.ALP_BIN_MODE, ALP4.ALP_BIN_UNINTERRUPTED, sequence)
+        if rest_s is None:
+            # A loop keeps its period, and a grey picture's dark phase comes out of that.
+            if depth == 1:
+                alp.SeqControl(ALP4.ALP_BIN_MODE, ALP4.ALP_BIN_UNINTERRUPTED, sequence)
             alp.SetTiming(sequence, pictureTime=lit_us)
             asked = ALP4.ALP_PICTURE_TIME
         else:
             # Left to itself the controller chooses the shortest dark phase, which a rest may only lengthen.
             alp.SetTiming(sequence, illuminationTime=lit_us)
-            picture_us = lit_us + round((rest_s or 0) * 1e6)
+            picture_us = lit_us + round(rest_s * 1e6)
             if picture_us > alp.SeqInquire(ALP4.ALP_PICTURE_TIME, sequence):
                 alp.SetTiming(sequence, illuminationTime=lit_us, pictureTime=picture_us)
             asked = ALP4.ALP_ILLUMINATE_TIME

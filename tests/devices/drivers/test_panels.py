@@ -116,6 +116,7 @@ def test_every_grey_arrives(emulator, connect, drive, driver):
         arrived, durations_s, where = shown[-1]
         np.testing.assert_array_equal(on_panel(arrived[:depth], where), on_panel(planes, region))
         assert np.divide(durations_s[:depth], durations_s[0]) == pytest.approx(2 ** np.arange(depth))
+        assert sum(applied_s) == pytest.approx(1 / 60 if driver == "display" else 200e-6 * (2**depth - 1))
         assert sum(applied_s) == pytest.approx(sum(durations_s))
 
 
