@@ -60,7 +60,8 @@ def open_bench(
         else:
             openers = _emulated(file, clock, seed, compute, stack if target == "wire" else None)
         if target != "sim":
-            stack.enter_context(dark_on_signals(session.devices.values()))
+            # On the wire, a signal may interrupt a stand-in that the laser's own would then wait for.
+            stack.enter_context(dark_on_signals(session.devices.values() if target == "hardware" else []))
         stack.enter_context(session.opened(openers))
         if not allow_absent:
             session.require_all()
