@@ -10,9 +10,8 @@ from numpy.typing import ArrayLike, NDArray
 from scipy import special
 from torch import Tensor
 
-from devices.errors import InputError
-
 STRIPE_PERIOD_PX = 4
+"""Smaller macro-pixels would mean optics that pass the stripes too."""
 FULL_TURN = 2 * np.pi * 0.98
 """The codes stop just short of a turn, and a phase beyond them would wrap to zero."""
 PASSED_CYCLES = 0.65
@@ -30,11 +29,9 @@ def stripes(phase_rad: ArrayLike, depth_rad: NDArray, macro_px: int) -> NDArray[
 
     Stripes of one pixel, or a chequerboard, would lose twice as much depth to crosstalk.
     """
-    if macro_px % STRIPE_PERIOD_PX:
-        raise InputError(f"amplitude on an SLM needs macro-pixels of 4, 8, 12... pixels, not {macro_px}")
-    signs = np.resize([1, -1, -1, 1], macro_px)
-    row = (np.asarray(phase_rad)[..., None] + depth_rad[..., None] * signs).astype(np.float32)
-    return row.reshape(*row.shape[:-2], -1).repeat(macro_px, -2)
+    middle, depth = (part.repeat(macro_px, -1) for part in np.broadcast_arrays(phase_rad, depth_rad))
+    row = middle + depth * np.resize([1, -1, -1, 1], depth.shape[-1])
+    return row.astype(np.float32).repeat(macro_px, -2)
 
 
 def stripe_contrast(crosstalk_px: float | NDArray) -> float | NDArray:

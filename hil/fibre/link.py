@@ -58,11 +58,15 @@ class FibreLink:
     def patterns(self, phases: NDArray) -> Iterator[Pattern]:
         return map(self.pattern, phases)
 
+    def prepare_encoding(self) -> None:
+        """Call it before a long measurement, to learn early that the panel cannot encode amplitude."""
+        self.panel.prepare_encoding(self.region)
+
     def encoded_patterns(self, fields: NDArray) -> Iterator[Pattern]:
         """Patterns for fields [pattern, input] of modulus up to 1. Real ones are far quicker to encode, and
         come out times `panel.amplitude_sign`.
         """
-        self.panel.prepare_encoding(self.region)
+        self.prepare_encoding()
         encode = self.panel.fields if np.iscomplexobj(fields) else self.panel.amplitudes
         return (encode(field, self.inputs, self.region) for field in fields)
 

@@ -14,7 +14,15 @@ from hil.calibrate.exposure import auto_expose
 from hil.fibre.geometry import input_px
 from hil.outcome import Curves
 from hil.patterns import DmdPattern, SlmPattern, enlarge
-from models.encodings import FULL_TURN, encode_amplitudes, encode_fields, fit_crosstalk, lee_hologram, stripes
+from models.encodings import (
+    FULL_TURN,
+    STRIPE_PERIOD_PX,
+    encode_amplitudes,
+    encode_fields,
+    fit_crosstalk,
+    lee_hologram,
+    stripes,
+)
 from models.matrix import Mask, unmask
 from sim.parts import Beam
 
@@ -74,6 +82,11 @@ class SlmPanel:
         bench = self._bench
         if "crosstalk" in bench.kept:
             return
+        if self.input_px < STRIPE_PERIOD_PX:
+            raise InputError(
+                f"{self.name}: amplitude needs inputs of at least {STRIPE_PERIOD_PX} pixels, and these "
+                f"have {self.input_px}; lower the magnification before the fibre, or use phase alone"
+            )
         depths = np.linspace(0, FULL_TURN - np.pi, _CROSSTALK_FRAMES)
         grid = np.ones((region.height // self.input_px, region.width // self.input_px))
         phases = stripes(np.pi, np.multiply.outer(depths, grid), self.input_px)

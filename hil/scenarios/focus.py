@@ -29,6 +29,8 @@ class FocusOptions(Settings):
 
 @scenario(FocusOptions, power_ratio=Limit(min=0.75), enhancement=None)
 def focus(bench: Bench, options: FocusOptions) -> Outcome:
+    if options.method == "complex":
+        FibreLink(bench).prepare_encoding()
     link, tm = current_matrix(bench)
     outputs = _spiral(link, options.points)
     if options.method == "complex":

@@ -105,6 +105,8 @@ def _chosen(bench: Bench, images: NDArray[np.uint8], count: int, source: str) ->
 def _train(bench: Bench, options: ReconstructOptions, outcome: Outcome) -> tuple[ImageSender, Reconstructor]:
     """Adds its metrics, curves and notes to `outcome`."""
     source = load_images(options.data, "train", side=IMAGE_SIDE) if options.training == "data" else None
+    if options.task == "amplitude":
+        FibreLink(bench).prepare_encoding()
     needs_matrix = options.pairs == "matrix" or options.method == "refined"
     link, tm = current_matrix(bench, "intensity") if needs_matrix else (FibreLink(bench), None)
     if source:

@@ -46,7 +46,9 @@ class Reconstructor(nn.Module):
 
     def speckle(self, amplitudes: Tensor) -> Tensor:
         """The samples laid out as images."""
-        return amplitudes.new_zeros(len(amplitudes), *self.core.shape).masked_scatter(self.core, amplitudes)
+        return amplitudes.new_zeros(len(amplitudes), *self.core.shape).masked_scatter(
+            self.core.to(amplitudes.device), amplitudes
+        )
 
     @torch.no_grad()
     def reconstruct(self, amplitudes: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from devices.errors import InputError
 from models.encodings import encode_amplitudes, encode_fields, fit_crosstalk, lee_hologram, spread, stripes
 from sim.physics.liquid_crystal import blur, crosstalk_kernel
 
@@ -16,9 +15,10 @@ def reflected(phases, crosstalk_px=0.4):
 
 def error(light, fields):
     """The error's share of the power, within the band that the macro-pixels can address."""
-    frequencies = np.fft.fftfreq(light.shape[-1]) * MACRO_PX
+    macro_px = light.shape[-1] // fields.shape[-1]
+    frequencies = np.fft.fftfreq(light.shape[-1]) * macro_px
     band = np.hypot(frequencies[:, None], frequencies) <= 0.5
-    got, wanted = (np.fft.fft2(field)[:, band] for field in (light, spread(fields, MACRO_PX)))
+    got, wanted = (np.fft.fft2(field)[:, band] for field in (light, spread(fields, macro_px)))
     return (np.linalg.norm(got - wanted) / np.linalg.norm(wanted)) ** 2
 
 
@@ -41,9 +41,10 @@ def test_crosstalk_is_found_from_powers_despite_unmodulated_light(crosstalk_px):
     assert fit_crosstalk(depths, powers) == pytest.approx(crosstalk_px, abs=0.02)
 
 
-def test_macro_pixels_that_cannot_hold_stripes_are_refused():
-    with pytest.raises(InputError, match="not 6"):
-        encode_amplitudes(np.ones((1, 2, 2)), 6, 0.0)
+@pytest.mark.parametrize("macro_px", [5, 6, 7])
+def test_stripes_need_not_fit_the_macro_pixels(macro_px):
+    amplitudes = np.abs(FIELDS)
+    assert error(reflected(encode_amplitudes(amplitudes, macro_px, 0.4)), -amplitudes) < 0.01
 
 
 def test_a_lee_hologram_sends_the_field_over_pi_into_its_order():

@@ -95,3 +95,10 @@ def test_a_dmd_measures_focuses_and_images_by_lee_holograms():
 def test_a_dmd_in_a_straight_beam_is_refused():
     with pytest.raises(hil.InputError, match=r"optics\.beam\.tilt_rad"):
         hil.run("tm", "fibre-dmd", overrides=SMALL_DMD | {"optics.beam.tilt_rad": [0.0, 0.0]})
+
+
+def test_inputs_too_small_for_amplitude_are_refused_before_the_matrix():
+    with hil.open_bench(hil.load_bench("fibre-small", {"calibration.input_px": 3})) as bench:
+        with pytest.raises(hil.InputError, match="at least 4 pixels"):
+            bench.run("reconstruct")
+        assert "matrix" not in bench.kept
