@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import Field
 
 from devices.codecs import GammaTable
 from devices.contracts import Region
@@ -23,7 +24,7 @@ from models.weights import differences
 class _Window(Settings):
     region: tuple[int, int, int, int]
     transposed: bool
-    flipped: tuple[Literal[-2, -1], ...]
+    flipped: tuple[Annotated[int, Field(ge=-2, le=-1)], ...]
     centre_m: tuple[float, float]
     rotation_rad: float
 

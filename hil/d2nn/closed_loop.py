@@ -81,13 +81,16 @@ def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
         *found.exhibits(),
         *shown,
     ]
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "energies": energies,
         "labels": labels,
         "confusion": exhibits.confusion(readout, energies, labels),
         "region_corners": np.array(readout.corners),
     }
-    files = {"calibration.json": found.to_json(), **panel_pictures(network, found.rig.slms)}
+    files: dict[str, str | bytes] = {
+        "calibration.json": found.to_json(),
+        **panel_pictures(network, found.rig.slms),
+    }
     return Outcome(metrics, shown, arrays, notes, files)
 
 

@@ -27,31 +27,33 @@ class ClassifyOptions(Settings):
     """Side of each mask, in SLM pixels."""
     camera_px: Window = 128
     """Side of the camera's window, in binned pixels."""
-    region_px: Count = 8
+    region_px: Count = 16
     """Side of each detector region, in binned pixels."""
-    region_spacing_px: Count = 20
+    region_spacing_px: Count = 26
     """Distance between the centres of neighbouring regions."""
     differential: Flag = False
     """Score each class by the contrast between two regions."""
 
     train_images: Annotated[Count, Field(ge=10)] | None = None
     """How many training images to use. By default, all."""
-    epochs: Count = 30
+    epochs: Count = 60
     """Passes over the training images on ideal optics."""
-    batch_size: Count = 400
+    batch_size: Count = 1000
     """Images in a step."""
-    learning_rate: Positive = 0.4
+    learning_rate: Positive = 0.2
     """Adam's peak step, in radians."""
     mixed_precision: Flag = False
     """Multiply each batch in bfloat16, which is faster on a GPU and on CPUs that have it."""
-    misalignment_px: NonNegative = 0.3
+    misalignment_px: NonNegative = 0.2
     """Random shift of each mask during training, rms."""
-    noise: Fraction = 0.01
+    noise: Fraction = 0.005
     """Random relative error of each region's energy during training, rms."""
     shifted_share: Fraction = 0.0
     """Share of the training images that are moved by up to one pixel. It helps on handwriting."""
+    brightness: Annotated[Fraction, Field(le=0.3)] = 0.07
+    """Random relative change of each training image's brightness, rms."""
 
-    adapt_epochs: Whole = 4
+    adapt_epochs: Whole = 8
     """Passes over the training images on the calibrated model."""
     fine_tune_images: Whole = 20000
     """Training images shown on the bench to fine-tune the masks."""

@@ -124,13 +124,17 @@ class Classifier:
         weights = encoding.weights() / encoding.weights().min()
         shortest_s = bench.devices[rig.dmd.name].spec.min_plane_s
         unit_s = round(exposure_s / weights.sum(), 5)  # a controller counts whole microseconds
-        if unit_s < 0.6 * shortest_s:
-            raise saturation_error(
-                bench, rig.camera.name, f"{rig.dmd.name} cannot show its planes in {exposure_s:g} s"
-            )
         self._durations_s = (max(unit_s, shortest_s) * weights).tolist()
-        bench.set_view(rig.camera.name, exposure_s=sum(self._durations_s))
-        bench.sentinel.watch(self._pattern(brightest_images[-1]), rig.camera.name)
+        # The exposure follows what the DMD applied: on a video port its period is always one frame.
+        trial = self._pattern(brightest_images[-1])
+        bench.acquirer.shown.pop(rig.dmd.name, None)
+        period_s = sum(bench.devices[rig.dmd.name].show(trial.planes, trial.durations_s, trial.region))
+        if period_s > 1.7 * exposure_s:
+            raise saturation_error(
+                bench, rig.camera.name, f"{rig.dmd.name} needs {period_s:g} s for its planes"
+            )
+        bench.set_view(rig.camera.name, exposure_s=period_s * max(1, round(exposure_s / period_s)))
+        bench.sentinel.watch(trial, rig.camera.name)
 
     def frames(self, images: NDArray[np.uint8], label: str | None = None) -> Iterator[NDArray[np.float32]]:
         self._rig.bench.show(self._rig.masks(self._network.codes()))

@@ -17,7 +17,7 @@ from hil.d2nn.design import chain, geometry, untrained
 from hil.d2nn.exhibits import curves, masks, scores
 from hil.d2nn.options import ClassifyOptions
 from hil.d2nn.rig import Mount
-from hil.outcome import Outcome
+from hil.outcome import Exhibit, Outcome
 from models.d2nn.learning import Hardening, learn
 from models.d2nn.network import Network
 from models.datasets import load_images
@@ -36,7 +36,7 @@ def load_examples(options: ClassifyOptions) -> tuple[Labelled, Labelled, int, st
     sets = [
         load_images(options.data, split, digits_only=True, side=options.image_side)
         for split in ("train", "test")
-    ]  # type: ignore[arg-type]
+    ]
     training, test = sets
     if training.labels is None or test.labels is None:
         raise InputError(
@@ -58,7 +58,7 @@ def load_examples(options: ClassifyOptions) -> tuple[Labelled, Labelled, int, st
 
 
 def hardening(options: ClassifyOptions) -> Hardening:
-    return Hardening(options.misalignment_px, options.noise, options.shifted_share)
+    return Hardening(options.misalignment_px, options.noise, options.shifted_share, options.brightness)
 
 
 def recipe(options: ClassifyOptions) -> Recipe:
@@ -117,7 +117,7 @@ def train_d2nn(
         "validation_accuracy": history.score[-1],
         "efficiency": float(energies.sum(1).mean()),
     }
-    exhibits = [*curves(history), masks(network), *scores(network.readout, energies, test[1])]
+    exhibits: list[Exhibit] = [*curves(history), masks(network), *scores(network.readout, energies, test[1])]
     return Outcome(metrics, exhibits, notes=[f"Simulated on ideal optics, with {source}"])
 
 

@@ -18,7 +18,7 @@ TOLERANCE = 5e-2
 """Of the fast path while training: region energies are then right to about 1%."""
 SHARPNESS_RATE = 0.15
 """As a share of the phases' learning rate."""
-EFFICIENCY_WEIGHT = 0.01
+EFFICIENCY_WEIGHT = 0.005
 """Loss given up for each factor of e in the light that reaches the regions."""
 
 Measure = Callable[[NDArray[np.uint8]], NDArray[np.float32]]
@@ -35,6 +35,8 @@ class Hardening:
     """Of each region's energy, relative and rms."""
     shifted_share: float = 0.0
     """Share of the images that are moved by up to one of their pixels."""
+    brightness: float = 0.0
+    """Of each image, relative and rms. It scrambles the low planes, which masks would learn by heart."""
 
 
 class Objective:
@@ -55,6 +57,9 @@ class Objective:
         network, hardening, self._matrix = self._network, self._hardening, None
         if hardening.shifted_share:
             images = _shifted(images, hardening.shifted_share)
+        if hardening.brightness:
+            gains = 1 + hardening.brightness * torch.randn(len(images), 1, 1, device=images.device)
+            images = (images * gains).round_().clamp_(0, 255).byte()
         shifts = None
         if hardening.misalignment_px:
             shifts = hardening.misalignment_px * torch.randn(len(network.phases), 2, device=images.device)
@@ -63,9 +68,12 @@ class Objective:
         if self._measure:
             measured = torch.as_tensor(self._measure(images.cpu().numpy()), device=images.device)
             energies = (
-                energies + (measured.clamp(min=0) * energies.sum() / measured.sum() - energies).detach()
+                energies
+                + (
+                    measured.clamp(min=1e-3 * measured.mean()) * energies.sum() / measured.sum() - energies
+                ).detach()
             )
-        energies = energies * (1 + hardening.noise * torch.randn_like(energies))
+        energies = energies * (hardening.noise * torch.randn_like(energies)).exp()
         logits = network.readout.scores(energies) * network.log_sharpness.exp()
         return cross_entropy(logits, labels) - EFFICIENCY_WEIGHT * efficiency.log()
 

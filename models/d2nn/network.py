@@ -34,7 +34,7 @@ class Network(nn.Module):
         encoding: Encoding,
         readout: Readout,
         phases: Sequence[Tensor] | None = None,
-        sharpness: float = 30.0,
+        sharpness: float = 5.0,
     ) -> None:
         super().__init__()
         self.optics, self.encoding, self.readout = optics, encoding, readout

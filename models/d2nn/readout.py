@@ -70,12 +70,9 @@ class Readout:
         return np.stack([patch.sum((-2, -1), dtype=np.float32) for patch in patches], -1)
 
     def scores(self, energies: Tensor) -> Tensor:
-        """[..., class]: the highest wins. Either a region's share of the light, or a pair's contrast."""
-        tiny = torch.finfo(energies.dtype).tiny
-        if self.differential:
-            plus, minus = energies.chunk(2, -1)
-            return (plus - minus) / (plus + minus).clamp(min=tiny)
-        return energies / energies.sum(-1, keepdim=True).clamp(min=tiny)
+        """[..., class]: the highest wins. The logarithm of a region's energy, or of a pair's ratio."""
+        levels = energies.clamp(min=torch.finfo(energies.dtype).tiny).log()
+        return torch.sub(*levels.chunk(2, -1)) if self.differential else levels
 
     def accuracy(self, energies: NDArray, labels: NDArray) -> float:
         return float(np.mean(self.predict(energies) == labels))
