@@ -138,7 +138,9 @@ def _measured_facet(fibre: Fibre, side: str, power: NDArray) -> Facet:
         )
     lit_px = 2 * np.quantile(Grid(shape, 1.0).radius().ravel(), 0.97, weights=power, method="inverted_cdf")
     pitch_m = getattr(fibre.emulator, f"{side}_pitch_m") or fibre.core_diameter_m / max(float(lit_px), 1.0)
-    return Facet(Grid(shape, pitch_m), np.arange(pixels))
+    # Without modes, the inputs are the flat macro-pixels that the matrix was measured with.
+    pixelated = side == "input" and fibre.emulator.modes is None
+    return Facet(Grid(shape, pitch_m, pixelated=pixelated), np.arange(pixels))
 
 
 def measured_medium(

@@ -1,14 +1,19 @@
 """`hil demo`."""
 
+from typing import Any
+
 import typer
 
 from hil.cli import common
 
-_TOUR = {"fibre": {"calibrate": {}, "tm": {}, "focus": {}, "project": {"count": 24}}}
+_TOUR: dict[str, dict[str, dict[str, Any]]] = {
+    "fibre": {"calibrate": {}, "tm": {}, "focus": {}, "project": {"count": 24}},
+    "d2nn-small": {"classify": {}},
+}
 
 
 def demo(out: common.OutOption = None, device: common.DeviceOption = "cpu") -> None:
-    """Calibrate an emulated fibre bench, measure its matrix, focus, and project images through it."""
+    """Focus and project through an emulated fibre, then classify digits with a diffractive network."""
     from hil.opening import open_bench
     from hil.report import write_report
     from hil.runs import claim_folder, new_folder
