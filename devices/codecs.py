@@ -42,9 +42,9 @@ class GammaTable:
 
     def encode(self, phase_rad: ArrayLike) -> Codes:
         steps = np.rint(np.multiply(phase_rad, PHASE_STEPS / TAU, dtype=np.float64))
-        if not np.isfinite(steps).all():
+        if not np.isfinite(steps.sum()):
             raise InputError("a phase pattern holds NaN or infinity")
-        return self._code_of_step[steps.astype(np.int64) & (PHASE_STEPS - 1)]
+        return self._code_of_step.take(steps.astype(np.int64) & (PHASE_STEPS - 1))
 
     def decode(self, codes: Codes) -> NDArray[np.float64]:
         return self.phase_rad[codes]

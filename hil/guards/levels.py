@@ -23,10 +23,15 @@ def check_levels(bench: "Bench", camera: str, frames: Frames, dark: NDArray, sat
         if max(clipped.sum() / max(len(clipped), 10), clipped.max() / 10) > saturated * dark.size:
             raise saturation_error(bench, camera, f"{clipped.max()} pixels of a frame read {top}")
     # One pattern may send no light; all of them, with a sentinel that sees none either, is a fault.
-    if not any(brightest(frame - dark) > DARK_LEVEL * top for frame in frames.pixels[::-1]):
+    if not any(_is_lit(frame, dark, DARK_LEVEL * top) for frame in frames.pixels[::-1]):
         if not bench.sentinel.watching:
             raise darkness_error(bench, camera)
         bench.sentinel.check()
+
+
+def _is_lit(frame: NDArray, dark: NDArray, level: float) -> bool:
+    middle = slice(max(0, len(frame) // 2 - 4), len(frame) // 2 + 4)  # usually enough, and far quicker
+    return brightest(frame[middle] - dark[middle]) > level or brightest(frame - dark) > level
 
 
 def brightest(image: NDArray) -> float:

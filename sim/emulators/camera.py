@@ -134,7 +134,8 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
         """Turn the mean power on each field sample into the frame."""
         if self._samples > 1:
             power_w = power_w.reshape(self.region.height, self._samples, -1, self._samples).sum(axis=(1, 3))
-        power_w = np.flip(power_w, flipped_axes(self.truth))
+        if axes := flipped_axes(self.truth):
+            power_w = np.flip(power_w, axes)
         if "flipped-axis" in exposure.faults:
             power_w = power_w[:, ::-1]
         if "shifted-window" in exposure.faults:

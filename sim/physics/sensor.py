@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from devices.contracts import Region
 from devices.specs import CameraSpec
-from sim.noise import keyed_rng
+from sim.noise import keyed_rng, standard_normal
 from sim.truth import CameraTruth
 
 Image = NDArray[np.float32]
@@ -21,11 +21,18 @@ def draw_electrons(mean: Image, read_noise_e: float, rng: np.random.Generator) -
     Once read noise hides the steps between electrons and the variance is large, one skewed normal draw
     (Cornish-Fisher) has the same mean, variance and tails at a tenth of the cost. Other pixels are exact.
     """
-    normal = rng.standard_normal(mean.shape, dtype=np.float32)
+    normal = standard_normal(rng, mean.shape)
     if read_noise_e < 1:
         return rng.poisson(mean).astype(np.float32) + np.float32(read_noise_e) * normal
     variance = mean + np.float32(read_noise_e**2)
-    electrons = mean + np.sqrt(variance) * normal + mean / (6 * variance) * (normal * normal - 1)
+    skew = mean / variance
+    skew *= np.float32(1 / 6)
+    # mean + √variance·normal + skew·(normal² - 1), without temporaries
+    electrons = skew * normal
+    electrons += np.sqrt(variance)
+    electrons *= normal
+    electrons -= skew
+    electrons += mean
     if read_noise_e**2 < _SMOOTH_VARIANCE:
         faint = variance < _SMOOTH_VARIANCE
         electrons[faint] = rng.poisson(mean[faint]) + read_noise_e * normal[faint]
@@ -58,7 +65,7 @@ class Sensor:
         # Keyed by row, so that a pixel keeps its character in any window.
         for row in range(rows.start, rows.stop):
             rng = keyed_rng(seed, f"{name} pixels", row)
-            draws[:2, row - rows.start] = rng.standard_normal((2, spec.shape[1]), np.float32)[:, columns]
+            draws[:2, row - rows.start] = standard_normal(rng, (2, spec.shape[1]))[:, columns]
             draws[2, row - rows.start] = rng.random(spec.shape[1], np.float32)[columns] < truth.hot_pixels
         gain, offset, hot = draws.reshape(3, region.height, binning, region.width, binning).sum(axis=(2, 4))
         return cls(
@@ -79,7 +86,7 @@ class Sensor:
         if truth.shot_noise:
             electrons = draw_electrons(mean, noise_e, rng)
         else:
-            electrons = mean + np.float32(noise_e) * rng.standard_normal(mean.shape, dtype=np.float32)
+            electrons = mean + np.float32(noise_e) * standard_normal(rng, mean.shape)
         electrons += self.dark_offset_e
         gain = truth.gain_dn_per_e or (2**spec.bits - 1 - truth.black_dn) / spec.well_e
         return digitise(np.minimum(electrons, well_e, out=electrons), gain, truth.black_dn, spec.bits)
