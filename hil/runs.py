@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from devices.errors import BenchError, DeviceError, InputError
+from devices.errors import BenchError, DeviceError, HilError, InputError
 from hil.bench import Bench
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides
@@ -109,7 +109,8 @@ def _run_in(
             "run started", scenario=scenario.name, bench=bench.file.name, target=bench.target, seed=bench.seed
         )
         try:
-            outcome = _guarded(bench, scenario, options)
+            with _dark_on_failure(bench):
+                outcome = _guarded(bench, scenario, options)
         except BenchError as caught:
             error = caught
             bench.kept.clear()
@@ -140,6 +141,17 @@ def _run_in(
             raise RecordError(f"cannot save the result in {folder}: {failure.strerror}. {result!r}") from None
     bench.on_result(result)
     return result, error
+
+
+@contextmanager
+def _dark_on_failure(bench: Bench) -> Iterator[None]:
+    """Before anything is saved, and even if the bench stays open."""
+    try:
+        yield
+    except BaseException:
+        with suppress(HilError):  # closing the bench tries again, and reports a failure
+            bench.lighting.off()
+        raise
 
 
 def _guarded(bench: Bench, scenario: Scenario, options: Any) -> Outcome:

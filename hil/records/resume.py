@@ -56,16 +56,16 @@ def resume(
     if summary and not summary["device_failed"]:
         raise InputError(f"the run in {path.parent} reached its verdict, so there is nothing to resume")
     scenario, target = scenario or header["scenario"], header["target"]
+    changes = dict(overrides) if isinstance(overrides, Mapping) else list(overrides)
     settings = {"seed": header["seed"], "compute": header["compute"], "allow_emission": allow_emission}
     with (
         open_writer(path, sync=target != "sim") as writer,
-        recorded_setup(writer, overrides) as (file, options),
+        recorded_setup(writer, changes) as (file, options),
     ):
-        writer.note_resumption(overrides if isinstance(overrides, Mapping) else list(overrides))
         try:
             with open_bench(file, target, **settings) as live:
                 live.on_progress = progress or live.on_progress
-                _check_identities(live, header["identities"])
+                writer.note_resumption(overrides=changes, identities=_answering(live))
                 return run_recorded(_Resumer(writer, file, live).bench, writer, scenario, options)
         except _NothingToCompareError:
             writer.restart()
@@ -75,12 +75,12 @@ def resume(
             return run_recorded(bench, writer, scenario, options)
 
 
-def _check_identities(live: Bench, recorded: dict[str, str | None]) -> None:
-    for name, identity in identities(live).items():
-        if identity is None:
-            raise ResumeError(f"cannot resume: {name} does not answer; check its cable and power")
-        if recorded.get(name) not in (None, identity):
-            raise ResumeError(f"cannot resume: {name} was {recorded[name]!r}, and is now {identity!r}")
+def _answering(live: Bench) -> dict[str, str | None]:
+    """Identities are recorded but not compared: they hold addresses, which change on replugging."""
+    found = identities(live)
+    if silent := [name for name, identity in found.items() if identity is None]:
+        raise ResumeError(f"cannot resume: {', '.join(silent)} does not answer; check its cable and power")
+    return found
 
 
 def _last_block(record: Record) -> int:
@@ -107,7 +107,8 @@ class _Resumer:
             return self._recorder(call)
         if self._failure:
             raise self._failure
-        if not self._player.exhausted:
+        # Clean-up code that runs just as the record ends must not start the devices.
+        if not self._player.exhausted or (self.bench.sentinel.watching and call.method != "arm"):
             return self._devices.follow(call, self._player)
         try:
             self._recorder = self._hand_over()
@@ -122,7 +123,7 @@ class _Resumer:
         try:
             self._devices.prepare(lambda checker: self._check(checker, watch), self._player.now_s)
         except BenchError as error:
-            raise ResumeError(f"cannot resume, as the bench is not as it was: {error}") from None
+            raise ResumeError(f"cannot resume: {error}") from None
         self._writer.rewind(self._player.command_bytes, self._player.frame_counts)
         log.info("resumed", frame=self.bench.acquirer.frames)
         return Recorder(self._writer, self._devices.send)

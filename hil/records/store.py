@@ -127,10 +127,10 @@ class RecordWriter(Record):
         dataset.resize(start + len(rows), axis=0)
         dataset[start:] = rows
 
-    def note_resumption(self, overrides: Any) -> None:
+    def note_resumption(self, **details: Any) -> None:
         """Like any change, it reaches the disk only with the next commit."""
         when = datetime.now().astimezone().isoformat(timespec="seconds")
-        self.header.setdefault("resumed", []).append({"at": when, "overrides": overrides})
+        self.header.setdefault("resumed", []).append({"at": when, **details})
         self.file["header"][()] = json.dumps(self.header, indent=1, default=str)
 
     def rewind(self, command_bytes: int, counts: Mapping[str, int]) -> None:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import sici
 
 from devices.errors import InputError
 from hil.bench import Bench
@@ -63,9 +62,8 @@ def place_medium(link: FibreLink, measured: TransmissionMatrix) -> Medium:
     columns_on_grid[:, ~measured.inputs] = stray[:, None] / np.count_nonzero(~measured.inputs)
     for beam in bench.file.parts_of(Beam).values():  # the emulators apply the beam's profile themselves
         columns_on_grid *= np.exp((inputs.radius() / beam.waist_m) ** 2).astype(np.float32)
-    sharpen = np.linalg.inv(_pixel_to_sample(inputs.shape[0])).astype(np.complex64)
     matrix = np.zeros((sampled.size, measured.inputs.size), np.complex64)
-    matrix[sampled.ravel()] = (sharpen.T @ columns_on_grid @ sharpen).reshape(len(columns_on_grid), -1)
+    matrix[sampled.ravel()] = columns_on_grid.reshape(len(columns_on_grid), -1)
 
     keys = {
         f"devices.{slm.name}.emulator.offset_px": [
@@ -81,12 +79,6 @@ def place_medium(link: FibreLink, measured: TransmissionMatrix) -> Medium:
         f"optics.{fibre}.emulator.output_pitch_m": link.stride * view.binning * camera.spec.pitch_m / outward,
     }
     return Medium(matrix, keys)
-
-
-def _pixel_to_sample(side: int) -> NDArray[np.float64]:
-    """[sample, input] along one axis: a flat macro-pixel's overlap with the facet's band-limited samples."""
-    distance = np.subtract.outer(np.arange(side), np.arange(side))
-    return (sici(np.pi * (distance + 0.5))[0] - sici(np.pi * (distance - 0.5))[0]) / np.pi
 
 
 def measure_carrier(link: FibreLink) -> list[float]:

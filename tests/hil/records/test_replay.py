@@ -102,6 +102,18 @@ def test_what_is_no_record_of_this_format_is_refused(whole_run, tmp_path):
         hil.replay(tmp_path)
 
 
+def test_a_failed_run_switches_the_laser_off_while_the_bench_stays_open():
+    @hil.scenario()
+    def fails(bench, options):
+        bench.lighting.on()
+        raise hil.BenchError("no")
+
+    with hil.open_bench("fibre-small") as bench:
+        with pytest.raises(hil.BenchError):
+            bench.run(fails)
+        assert bench.laser.read_power() == 0
+
+
 def test_bad_input_leaves_the_folder_free(tmp_path):
     with pytest.raises(hil.InputError, match="at least 3"):
         hil.run("tm", "fibre-small", out=tmp_path, method="phase-stepping", steps=2)

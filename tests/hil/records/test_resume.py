@@ -104,6 +104,14 @@ def test_real_devices_get_their_settings_back(tmp_path, monkeypatch):
         assert all((np.diff(group["times_s"]) > 0).all() for group in file["frames/camera"].values())
 
 
+@pytest.mark.slow
+def test_a_run_through_the_real_drivers_resumes_and_replays(tmp_path, skip_if_unavailable):
+    with skip_if_unavailable(), pytest.raises(KeyboardInterrupt):
+        hil.run("tm", "fibre-small", "wire", out=tmp_path, progress=stop_at(1))
+    resumed = hil.resume(tmp_path)
+    assert resumed.passed and hil.replay(tmp_path).metrics == resumed.metrics
+
+
 def test_a_finished_or_running_run_is_not_resumed(whole_run, interrupted):
     with pytest.raises(hil.InputError, match="nothing to resume"):
         hil.resume(whole_run.folder)
