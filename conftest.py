@@ -14,3 +14,10 @@ def real_data():
     if "HIL_DATA" not in os.environ:
         pytest.skip("HIL_DATA does not name the folder of public data")
     return Path(os.environ["HIL_DATA"])
+
+
+def pytest_collection_modifyitems(config, items):
+    """The full-size checks take minutes each, so they run only when `-m` names them."""
+    if "slow" not in config.option.markexpr:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]

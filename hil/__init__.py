@@ -10,6 +10,7 @@ _PUBLIC = {
     "devices.clock": ["WallClock"],
     "devices.codecs": ["GammaTable", "grey_to_planes", "plane_weights"],
     "devices.contracts": ["Frames", "Region"],
+    "devices.drivers.camera": ["CameraDriver"],
     "devices.drivers.options": ["DriverOptions"],
     "devices.drivers.registry": ["Driver", "open_driver", "parse_driver"],
     "devices.errors": ["BenchError", "DeviceError", "HilError", "InputError", "OutOfRangeError"],

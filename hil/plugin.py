@@ -39,7 +39,7 @@ def pytest_configure(config: pytest.Config) -> None:
     markers += [
         "bench(preset_or_file=None, overrides={}, needs=()): the bench unless --bench gives one; "
         "the test is skipped on a bench without the kinds of device or part that it needs",
-        "fault(name, frame=0, device=None): makes an emulated device fail",
+        "fault(name, frame=None, device=None): makes an emulated device fail",
     ]
     for marker in markers:
         config.addinivalue_line("markers", marker)
@@ -136,6 +136,8 @@ def bench(request: pytest.FixtureRequest, bench_target: str, _shared_bench: _Sha
     yield holder.bench
     if bench_target == "sim" or request.node.stash.get(_FAILED, False):
         holder.close()
+    else:
+        holder.bench.lighting.darken()
 
 
 @pytest.fixture
@@ -186,7 +188,9 @@ def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, pytest.TestR
     if _target_of(item) == "hardware" and (report.when == "call" or report.skipped):
         item.config.stash.setdefault(_HARDWARE_RAN, []).append(not report.skipped)
     if report.when == "call" and (results := item.stash.get(_RESULTS, None)):
-        report.sections.append(("optics-hil", "\n".join(map(repr, results))))
+        # A run that a passing test expected to fail is no news.
+        news = [result for result in results if result.passed or report.failed]
+        report.sections.append(("optics-hil", "\n".join(map(repr, news))))
         if report.failed:
             from hil.report import write_report
             from hil.runs import claim_folder, new_folder

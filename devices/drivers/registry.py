@@ -120,10 +120,14 @@ SHIPPED = {
 def find_driver(name: object) -> Driver:
     if isinstance(name, str) and name in SHIPPED:
         return SHIPPED[name]
+    if isinstance(name, str) and ":" in name:
+        if not isinstance(driver := pkgutil.resolve_name(name), Driver):
+            raise InputError(f"{name!r} must be a hil.Driver")
+        return driver
     registered = entry_points(group=ENTRY_POINT_GROUP)
     if not isinstance(name, str) or name not in registered.names:
         known = ", ".join(sorted({*SHIPPED, *registered.names}))
-        raise InputError(f"a driver's name must be one of {known}, not {name!r}")
+        raise InputError(f"a driver's name must be one of {known} or your own module:object, not {name!r}")
     return registered[name].load()
 
 

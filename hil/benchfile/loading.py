@@ -3,6 +3,7 @@
 import copy
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -39,16 +40,22 @@ def load_bench(source: str | Path | BenchFile, overrides: Overrides = ()) -> Ben
             A value of None removes its key.
     """
     if isinstance(source, BenchFile):
-        return bench_from_table(source.table, source.folder, source.name, overrides) if overrides else source
+        if not overrides:
+            return source
+        varied = bench_from_table(source.table, source.folder, source.name, overrides)
+        return replace(varied, is_preset=source.is_preset)
     path = Path(source)
     is_preset = not path.is_file() and not path.suffix and len(path.parts) == 1
     folder = Path.cwd() if is_preset else path.resolve().parent
     path = preset_path(str(source)) if is_preset else path
+    return replace(bench_from_table(_read(path), folder, path.stem, overrides), is_preset=is_preset)
+
+
+def _read(path: Path) -> dict[str, Any]:
     with reading(path, "a TOML bench file in UTF-8"):
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"{path} is larger than a bench file may be, {_MAX_BYTES:,} bytes")
-        table = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    return bench_from_table(table, folder, path.stem, overrides)
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
 
 
 def with_faults(file: BenchFile, faults: Iterable[str | Mapping[str, Any]]) -> BenchFile:
@@ -136,16 +143,18 @@ def _device(name: str, table: dict[str, Any], folder: Path) -> DeviceEntry:
         kind,
         validate(KINDS[kind], table, key, folder, also=own),
         validate(SETUPS[kind], {} if own["setup"] is None else own["setup"], f"{key}.setup", folder),
-        _driver(f"{key}.driver", kind, own["driver"]),
+        _driver(f"{key}.driver", kind, own["driver"], folder),
         validate(TRUTHS[kind], {} if own["emulator"] is None else own["emulator"], f"{key}.emulator", folder),
     )
 
 
-def _driver(key: str, kind: str, table: Any) -> DriverOptions | None:
+def _driver(key: str, kind: str, table: Any, folder: Path) -> DriverOptions | None:
     if table is None:
         return None
     if not isinstance(table, dict):
         raise InputError(f'{key}: must be a table such as {{ name = "display" }}, not {table!r}')
+    if ":" in str(table.get("name")):
+        import_named(table["name"], folder, f"{key}.name")
     try:
         schema = find_driver(table.get("name")).options
     except InputError as error:

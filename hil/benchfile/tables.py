@@ -147,6 +147,7 @@ class BenchFile:
     scenarios: Mapping[str, Mapping[str, Any]]
     limits: Mapping[str, Mapping[str, Limit]]
     faults: tuple[Fault, ...]
+    is_preset: bool = False
 
     @property
     def layout(self) -> Layout:

@@ -32,6 +32,10 @@ def image(values: NDArray, colour_map: str) -> str:
     if (shrink := _MAX_SIDE_PX / max(rgb.shape)) < 1:
         size = [max(1, round(side * shrink)) for side in rgb.shape[1::-1]]
         rgb = cv2.resize(rgb, size, interpolation=cv2.INTER_AREA)
+    return png(rgb)
+
+
+def png(rgb: NDArray[np.uint8]) -> str:
     return _address(cv2.imencode(".png", rgb[..., ::-1])[1].tobytes())
 
 
@@ -56,10 +60,10 @@ def curves(exhibit: Curves) -> str:
         axes.grid(alpha=0.3)
         if len(exhibit.lines) > 1:
             axes.legend()
-        png = io.BytesIO()
-        FigureCanvasAgg(figure).print_png(png)
-    return _address(png.getvalue())
+        encoded = io.BytesIO()
+        FigureCanvasAgg(figure).print_png(encoded)
+    return _address(encoded.getvalue())
 
 
-def _address(png: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(png).decode()
+def _address(encoded: bytes) -> str:
+    return "data:image/png;base64," + base64.b64encode(encoded).decode()

@@ -48,7 +48,7 @@ class Watchdog:
             for name, (spec, options) in lights.items()
         ]
         try:
-            self._worker.call(lambda: self._brief(json.dumps(orders)))
+            self._worker.call(lambda: self._brief(json.dumps([sys.path, orders])))
         except BaseException:
             self._process.kill()
             self._worker.stop(self._process.communicate)
@@ -96,9 +96,11 @@ def _darken(name: str, spec: Spec, options: DriverOptions) -> None:
 
 def main() -> None:
     harness = os.getppid()
+    folders, orders = json.loads(sys.stdin.readline())
+    sys.path += folders  # last, for a lab's own driver beside its bench file
     lights = [
         (name, KINDS[kind].model_validate(spec), parse_driver(kind, options))
-        for name, kind, spec, options in json.loads(sys.stdin.readline())
+        for name, kind, spec, options in orders
     ]
     with ExitStack() as locks:
         # The next run's watchdog waits here, so that run cannot begin while this one is still darkening.

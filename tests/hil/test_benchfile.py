@@ -93,7 +93,7 @@ def test_a_scenario_is_given_no_truth(bench):
 
 
 def test_no_scenario_or_calibration_reaches_into_an_emulator():
-    packages = ("scenarios", "calibrate", "fibre", "guards", "checkups")
+    packages = ("scenarios", "calibrate", "fibre", "guards", "checkups", "d2nn", "twin")
     for source in (path for name in packages for path in (Path(hil.__file__).parent / name).rglob("*.py")):
         nodes = ast.walk(ast.parse(source.read_text(encoding="utf-8")))
         used = {node.attr for node in nodes if isinstance(node, ast.Attribute)}

@@ -1,0 +1,94 @@
+"""Writes the manual's list of every bench-file key, from the schema."""
+
+import json
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from devices.specs import KINDS, MODELS
+from hil.benchfile.tables import SETUPS, TRUTHS, Acquisition, Calibrating, Document, Safety
+from hil.scenarios import SHIPPED, Limit, find_scenario
+from sim.faults import Fault
+from sim.parts import PARTS
+
+HEADING = "## Every key\n"
+_BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}
+_BOUNDS |= {"ge": "≥", "gt": ">", "le": "≤", "lt": "<"}  # as pydantic leaves a bound added to an alias
+
+
+def key_reference() -> str:
+    lines = [
+        HEADING,
+        "`python -m hil.benchfile.reference docs/bench-file.md` writes this part from the schema.\n",
+    ]
+    for title, model, *notes in _tables():
+        rows = [
+            f"| `{key}` | {_allowed(rule)} | {_default(rule)} | {_text(rule)} |" for key, rule in _keys(model)
+        ]
+        if rows or notes:
+            lines += [f"### {title}\n", *(f"{note}\n" for note in notes)]
+        if rows:
+            lines += ["| Key | Allowed | Default | Meaning |", "|---|---|---|---|", *rows, ""]
+    return "\n".join(lines)
+
+
+def _tables() -> Iterator[tuple[Any, ...]]:
+    yield "Top level", Document
+    for name, model in (("safety", Safety), ("acquisition", Acquisition), ("calibration", Calibrating)):
+        yield f"`[{name}]`", model
+    for kind, spec in KINDS.items():
+        models = ", ".join(f"`{name}`" for name, known in MODELS.items() if isinstance(known, spec))
+        yield f"Device: {kind}", spec, f"Models: {models}."
+        yield f"Device: {kind}, `setup`", SETUPS[kind]
+        yield f"Device: {kind}, `emulator`", TRUTHS[kind]
+    for kind, part in PARTS.items():
+        yield f"Part: {kind}", part, part.__doc__
+        if truth := part.model_fields.get("emulator"):
+            yield f"Part: {kind}, `emulator`", truth.annotation
+    for name in SHIPPED:
+        yield f"`[scenarios.{name}]`", find_scenario(name).options
+    yield "`[limits.SCENARIO]`: each metric", Limit
+    yield "`[[faults]]`", Fault
+
+
+def _keys(model: type[BaseModel]) -> list[tuple[str, dict[str, Any]]]:
+    properties = model.model_json_schema().get("properties", {})
+    return [(key, rule) for key, rule in properties.items() if "$ref" not in rule]
+
+
+def _allowed(rule: dict[str, Any]) -> str:
+    if "anyOf" in rule:
+        return " or ".join(_allowed(option) for option in rule["anyOf"] if option.get("type") != "null")
+    if "enum" in rule or "const" in rule:
+        return ", ".join(f"`{json.dumps(value)}`" for value in rule.get("enum") or [rule["const"]])
+    if rule.get("type") == "array":
+        return f"[{', '.join(map(_allowed, rule.get('prefixItems') or [rule['items']]))}{'…' * ('items' in rule)}]"
+    kind = "file" if rule.get("format") == "path" else rule.get("type", "object").replace("object", "table")
+    return " ".join([kind, *(f"{sign} {rule[word]:g}" for word, sign in _BOUNDS.items() if word in rule)])
+
+
+def _default(rule: dict[str, Any]) -> str:
+    if "default" not in rule:
+        return "required"
+    value = rule["default"]
+    return (
+        ""
+        if value in (None, {}, [])
+        else f"`{value:g}`"
+        if isinstance(value, float)
+        else f"`{json.dumps(value)}`"
+    )
+
+
+def _text(rule: dict[str, Any]) -> str:
+    return " ".join(rule.get("description", "").split())
+
+
+if __name__ == "__main__":
+    page = Path(sys.argv[1])
+    page.write_text(
+        page.read_text(encoding="utf-8").partition(HEADING)[0] + key_reference(), encoding="utf-8"
+    )

@@ -1,0 +1,85 @@
+"""What the viewer shows, and what its controls do."""
+
+from typing import Any
+
+import cv2
+import numpy as np
+
+from devices.contracts import Region
+from hil.bench import Bench
+from hil.calibrate.exposure import auto_expose
+from hil.patterns import DmdPattern, Pattern, SlmPattern, enlarge
+from hil.report import pictures
+from hil.scenarios import find_scenario
+from hil.validation import choose
+
+PATTERNS = ("flat", "speckle", "cross")
+_BLOCK_PX = 8
+_BINS = 128
+_LARGEST_PX = 1024
+
+
+class LiveView:
+    def __init__(self, bench: Bench, camera: str | None = None) -> None:
+        self._bench, self._camera = bench, bench.name_of("camera", camera)
+        self.show("speckle")
+
+    def show(self, pattern: str) -> None:
+        choose(dict.fromkeys(PATTERNS), pattern, "the pattern")
+        bench = self._bench
+        bench.show([self._pattern(name, pattern) for name in (*bench.names("dmd"), *bench.names("slm"))])
+
+    def _pattern(self, panel: str, pattern: str) -> Pattern:
+        spec = self._bench.devices[panel].spec
+        whole = Region(0, 0, *spec.shape)
+        marked = np.zeros(spec.shape, bool)
+        if pattern == "speckle":
+            blocks = self._bench.rng(panel).random([side // _BLOCK_PX + 1 for side in spec.shape])
+            marked = enlarge(blocks < 0.5, _BLOCK_PX)[whole.slices]
+        if pattern == "cross":
+            for size in ((_BLOCK_PX, whole.width), (whole.height, _BLOCK_PX)):
+                marked[Region.centred(size, spec.shape).slices] = True
+        if panel in self._bench.names("dmd"):
+            return DmdPattern(~marked[None], [max(1e-3, spec.min_plane_s)], whole, panel)
+        return SlmPattern(marked * np.uint16(2 ** (spec.bits - 1)), whole, panel)
+
+    def expose(self, exposure_s: float | None) -> None:
+        """Set the exposure, or with None find one."""
+        if exposure_s is None:
+            auto_expose(self._bench, [()], self._camera)
+        else:
+            self._bench.set_view(self._camera, exposure_s=exposure_s)
+
+    def frame(self) -> dict[str, Any]:
+        frames, view = self._bench.snap([()], self._camera), self._bench.view(self._camera)
+        pixels, levels = frames.pixels[0], 2**frames.bits
+        saturated = pixels == levels - 1
+        # The brightest of each block is shown, so that no saturated pixel is lost in a large sensor.
+        step = -(-max(pixels.shape) // _LARGEST_PX)
+        shown = cv2.dilate(pixels, np.ones((step, step), np.uint8), anchor=(0, 0))[::step, ::step]
+        rgb = np.repeat((255 * np.sqrt(shown / (levels - 1))).astype(np.uint8)[..., None], 3, axis=-1)
+        rgb[shown == levels - 1] = 255, 0, 0
+        return {
+            "title": f"{self._camera} on {self._bench.file.name} ({self._bench.target})",
+            "image": pictures.png(rgb),
+            "shape": pixels.shape,
+            "histogram": np.bincount(pixels.ravel() // (levels // _BINS), minlength=_BINS).tolist(),
+            "peak": int(pixels.max()),
+            "top": levels - 1,
+            "saturated": int(saturated.sum()),
+            "exposure_s": view.exposure_s,
+            "regions": self._regions(view.region),
+        }
+
+    def _regions(self, window: Region) -> list[Region]:
+        """A diffractive network's detectors, where they would lie on a perfectly aligned bench."""
+        bench = self._bench
+        if "classify" not in bench.file.scenarios or self._camera != bench.name_of("camera"):
+            return []
+        from models.d2nn.readout import Readout
+
+        options: Any = find_scenario("classify").options_for(bench.file)
+        readout = Readout.centred(
+            10, options.region_px, options.region_spacing_px, window.shape, options.differential
+        )
+        return [Region(top, left, readout.side_px, readout.side_px) for top, left in readout.corners]
