@@ -64,10 +64,15 @@ def _allowed(rule: dict[str, Any]) -> str:
         return " or ".join(_allowed(option) for option in rule["anyOf"] if option.get("type") != "null")
     if "enum" in rule or "const" in rule:
         return ", ".join(f"`{json.dumps(value)}`" for value in rule.get("enum") or [rule["const"]])
-    if rule.get("type") == "array":
-        return f"[{', '.join(map(_allowed, rule.get('prefixItems') or [rule['items']]))}{'…' * ('items' in rule)}]"
+    if "prefixItems" in rule:
+        return f"{len(rule['prefixItems'])} × {_allowed(rule['prefixItems'][0])}"
+    if "items" in rule:
+        return f"list of {_allowed(rule['items'])}"
     kind = "file" if rule.get("format") == "path" else rule.get("type", "object").replace("object", "table")
-    return " ".join([kind, *(f"{sign} {rule[word]:g}" for word, sign in _BOUNDS.items() if word in rule)])
+    bounds = [(sign, rule[word]) for word, sign in _BOUNDS.items() if word in rule]
+    lower = sorted((bound for bound in bounds if bound[0] in "≥>"), key=lambda b: (b[1], b[0] == ">"))[-1:]
+    upper = sorted((bound for bound in bounds if bound[0] in "≤<"), key=lambda b: b[1])[:1]
+    return f"{kind} {' and '.join(f'{sign} {value:g}' for sign, value in lower + upper)}".strip()
 
 
 def _default(rule: dict[str, Any]) -> str:

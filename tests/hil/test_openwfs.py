@@ -34,5 +34,4 @@ def test_an_unmodified_algorithm_focuses_near_the_theoretical_limit(bench):
         [rate(phase) for phase in bench.rng("speckle").uniform(0, 2 * np.pi, (100, 8, 8))], axis=0
     )
     enhancements = [rate(-np.angle(matrix[spot]))[spot] / speckle[spot] for spot in SPOTS]
-    print(np.mean(enhancements))
     assert np.mean(enhancements) >= 0.8 * (np.pi / 4 * (SEGMENTS**2 - 1) + 1)
