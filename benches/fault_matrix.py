@@ -23,6 +23,7 @@ HEADLINES = {
     "focus": "power_ratio",
     "project": "correlation",
     "reconstruct": "correlation",
+    "drift": "refreshed_correlation",
     "classify": "accuracy",
 }
 MOMENTS = (0.0, 0.05, 0.2, 0.6, 0.97)
@@ -55,13 +56,13 @@ DIAGNOSES = {
 }
 
 
-def preset_of(scenario):
-    return "d2nn-small" if scenario == "classify" else "fibre-small"
+def run(scenario, **settings):
+    return hil.run(scenario, "d2nn-small" if scenario == "classify" else "fibre-small", **settings)
 
 
 @cache
 def clean(scenario):
-    return hil.run(scenario, preset_of(scenario))
+    return run(scenario)
 
 
 def cell(scenario, fault, moment):
@@ -69,7 +70,7 @@ def cell(scenario, fault, moment):
     reference = clean(scenario)
     injected = {"faults": [{"name": fault, "frame": round(moment * reference.frames)}]}
     try:
-        result = hil.run(scenario, preset_of(scenario), overrides=injected)
+        result = run(scenario, overrides=injected)
         message = "" if result.passed else " ".join(result.failures + result.outcome.notes)
     except hil.InputError as error:
         return "n/a" if "strikes a" in str(error) else f"WRONG: {error}"
@@ -85,7 +86,7 @@ def cell(scenario, fault, moment):
 def false_alarm(seed, scenarios):
     scenario = scenarios[seed % len(scenarios)]
     try:
-        result = hil.run(scenario, preset_of(scenario), seed=seed)
+        result = run(scenario, seed=seed)
     except hil.BenchError as error:
         return f"{scenario}, seed {seed}: {error}"
     return None if result.passed and not result.retries else f"seed {seed}: {result} {result.retries}"

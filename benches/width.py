@@ -27,11 +27,13 @@ assert len(solve_modes(154e-6, 0.22, 532e-9).profiles(Grid((128, 128), 1.4e-6)))
 """,
     "A fully lit 1920×1080 panel to a 512×512 camera, 100 frames": """
 import hil, numpy as np
-changes = {"devices.slm.emulator.lit_px": [1080, 1920], "devices.camera.shape": [512, 512], "optics.glass": None,
-           "optics.near": None, "optics.path": ["laser", "attenuator", "slm", "before", "lens", "after", "camera"]}
+changes = {"devices.slm.emulator.lit_px": [1080, 1920], "devices.camera.shape": [512, 512]}
+changes |= {"optics.glass": None, "optics.near": None}
+changes |= {"optics.path": ["laser", "attenuator", "slm", "before", "lens", "after", "camera"]}
 with hil.open_bench(EXAMPLE, overrides=changes) as bench:
     region, rng = hil.Region(60, 0, 1080, 1920), bench.rng("")
-    bench.measure(hil.SlmPattern(rng.integers(256, size=region.shape, dtype=np.uint8), region) for _ in range(100))
+    codes = (rng.integers(256, size=region.shape, dtype=np.uint8) for _ in range(100))
+    assert sum(map(len, bench.acquire(hil.SlmPattern(each, region) for each in codes))) == 100
 """,
     "600,000 guarded frames of `fibre-small`": """
 import hil, numpy as np
@@ -47,7 +49,7 @@ FILES = {
     "matrix.npz": "hil.write_matrix(path, np.ones((16384, 1024), np.complex64))",
     "matrix.mat": "hil.write_matrix(path, np.ones((16384, 1024), np.complex64))",
     "stack.tif": "tifffile.imwrite(path, np.ones((1000, 256, 256), np.uint16))",
-    "log.csv": "np.savetxt(path, np.random.rand(500_000, 2).cumsum(0), delimiter=',', header='Time (s),Power (W)')",
+    "log.csv": "np.savetxt(path, np.ones((500_000, 2)).cumsum(0), delimiter=',', header='Time (s),Power (W)')",
 }
 
 
