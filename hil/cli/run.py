@@ -1,9 +1,13 @@
 """`hil run`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from devices.errors import BenchError
 from hil.cli import common
 
 
@@ -35,13 +39,14 @@ def run(
     from hil import runs
 
     options: dict[str, Any] = {"data": data} if data else {}
-    with common.progress_bars() as progress:
+    folder = out or runs.new_folder(scenario)
+    with _what_next(folder), common.progress_bars() as progress:
         result = runs.run(
             scenario,
             file,
             target,
             seed=seed,
-            out=out or runs.new_folder(scenario),
+            out=folder,
             compute=device,
             allow_emission=allow_emission,
             progress=progress,
@@ -49,3 +54,17 @@ def run(
             **options,
         )
     common.conclude(result)
+
+
+@contextmanager
+def _what_next(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except BenchError:
+        if (folder / "report.html").exists():
+            typer.echo(f"Report: {folder / 'report.html'}")
+        raise
+    except KeyboardInterrupt:
+        if (folder / "run.h5").exists():
+            typer.echo(f"Stopped. To go on: hil resume {folder}", err=True)
+        raise

@@ -144,7 +144,11 @@ def _power_log(log: PowerLog) -> Facts:
 
 
 def _flatness(phase_rad: NDArray) -> Facts:
-    return {"kind": "flatness", **_array(phase_rad), "range_rad": [phase_rad.min(), phase_rad.max()]}
+    return {
+        "kind": "flatness",
+        **_array(phase_rad),
+        "range_rad": [float(phase_rad.min()), float(phase_rad.max())],
+    }
 
 
 def _images(path: Path) -> Facts:

@@ -122,9 +122,10 @@ def test_a_finished_or_running_run_is_not_resumed(whole_run, interrupted):
 def stop_once_written(folder, share, whole_run, stop):
     """Stop a real process a moment after its record has reached a share of its final size."""
     record, size = folder / "run.h5", share * (whole_run.folder / "run.h5").stat().st_size
-    with subprocess.Popen([*RUN, folder], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+    with subprocess.Popen([*RUN, folder], stdout=subprocess.DEVNULL) as process:
         while process.poll() is None and not (record.exists() and record.stat().st_size >= size):
             time.sleep(0.0001)
+        assert process.poll() is None, "the run ended by itself"
         time.sleep(share * 1e3 % 1 * 0.003)
         stop(process)
     assert process.returncode
