@@ -123,8 +123,8 @@ class LightPath:
             arm = self._arm.light(laser_w, times) if self._arm else None
             total = intensity(arm) if arm and not group else None
             for moment, light in zip(group, lights, strict=False):
-                light = Light(light.fields, light.jones * math.sqrt(signal_w))
-                power = intensity(light, arm).mul_(moment.share)
+                power = intensity(Light(light.fields, light.jones * math.sqrt(signal_w)), arm)
+                power = power if moment.share == 1 else power.mul_(moment.share)
                 total = power if total is None else total.add_(power)
             shape = self._grid.shape if self._grid else (1, 1)
             yield np.zeros(shape, np.float32) if total is None else total.cpu().numpy()
@@ -150,7 +150,8 @@ class LightPath:
     def _cross(
         self, leg: _Leg, lights: Iterable[Light], moments: Sequence[Moment], later: Sequence[_Leg]
     ) -> Iterator[Light]:
-        arriving = (Light(leg.carry(light.fields), light.jones @ leg.jones.T) for light in lights)
+        turn = leg.jones.T.copy()
+        arriving = (Light(leg.carry(light.fields), light.jones.dot(turn)) for light in lights)
         plane = leg.plane
         if isinstance(plane, Medium):
             yield from _through_medium(plane, list(arriving), moments, later[0].jones)

@@ -86,6 +86,8 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
 
     def states(self, start_s: float, end_s: float) -> list[tuple[float, Hashable]]:
         before, after = self._mix(start_s), self._mix(end_s)
+        if len(before) == 1 and before == after:
+            return [(1.0, ((liquid_crystal.flicker(self.truth, start_s, end_s), after[0][1]),))]
         steady = before[-1][1] is after[-1][1] and after[-1][0] - before[-1][0] < _STEADY
         count = 1 if steady else _SAMPLES
         step_s = (end_s - start_s) / count
@@ -110,7 +112,7 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
 
     def act(self, light: Light, transmission: Tensor) -> Light:
         """The crystal modulates the first polarisation. The second sees a plain mirror."""
-        if np.abs(light.jones[:, 1]).max() <= 1e-9 * np.abs(light.jones).max():
+        if all(abs(second) <= 1e-9 * abs(first) for first, second in light.jones.tolist()):
             return super().act(light, transmission)
         fields = torch.cat(
             [light.fields * transmission, light.fields * self._backplane * self.spec.fill_factor]

@@ -14,6 +14,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from sim.optics.fourier import fourier_form
 from sim.optics.grid import Grid
 from sim.optics.kernels import Line, PlaneWaves, Rays, gap_response, gap_terms, paraxial_matrix
 from sim.optics.rotation import quarter_turned, surround, turn
@@ -138,6 +139,9 @@ def _aligned(
         pairs = [(rows.matrix(along), columns.matrix(across)) for along, across in factors]
     else:
         along, across = (paraxial_matrix(start, end, wavelength_m, rays) for start, end in lines)
+        step = source.pitch_m * target.pitch_m / (wavelength_m * b) if b and c else 0
+        if step and (by_fft := fourier_form((along, across), step, dtype, device)):
+            return by_fft
         pairs = [(along, across)]
 
     # The rank is about the Fresnel number of the two windows, plus a short tail.

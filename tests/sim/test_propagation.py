@@ -172,6 +172,22 @@ def test_a_fourier_lens_shows_no_copies_of_a_band_limited_field():
     assert np.abs(carry(beam(source, 60e-6), source, target, rays)).max() < 1e-6
 
 
+@pytest.mark.parametrize("focal_length", [0.1, -0.1])
+@pytest.mark.parametrize(("shape", "period"), [((48, 41), 48), ((33, 40), 60), ((330, 321), 345.6)])
+def test_far_fields_by_fft_match_the_direct_sum(shape, period, focal_length):
+    source = Grid(shape, 8e-6, pixelated=True)
+    target = Grid(shape[::-1], WAVELENGTH * 0.1 / (period * 8e-6), (3e-6, 0.0))
+    field, spread = random_mask(shape), WAVELENGTH * focal_length
+    rows, columns = (
+        np.exp(-2j * np.pi * np.outer(target.axis(index), source.axis(index)) / spread)
+        * np.sinc(target.axis(index) * 8e-6 / spread)[:, None]
+        for index in (0, 1)
+    )
+    expected = rows @ field @ columns.T * 8e-6 * target.pitch_m / (1j * spread)
+    rays = gap(focal_length) @ lens(focal_length) @ gap(focal_length)
+    assert error(carry(field, source, target, rays), expected) < 1e-6
+
+
 def test_identical_grids_cost_nothing():
     grid, field = Grid((4, 4), 8e-6), torch.ones(4, 4, dtype=torch.complex64)
     assert transfer(grid, grid, WAVELENGTH, relay(3.0) @ relay(1 / 3))(field) is field
