@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from devices.errors import InputError
 from hil.cli import common
 
 if TYPE_CHECKING:
@@ -47,6 +48,8 @@ def train(
     from hil.validation import choose
 
     scenario, chosen = choose(_MODELS, model, "the model")
+    if model == "d2nn" and (target, seed) != ("sim", 0):
+        raise InputError("d2nn trains on ideal optics with a fixed seed, so --target and --seed do not apply")
     file = load_bench(bench, overrides or [])
     from hil import runs
 
@@ -80,9 +83,11 @@ def _train_d2nn(
 ) -> "Result":
     from hil import runs
     from hil.d2nn.training import train_d2nn
+    from hil.opening import _check_compute
     from hil.result import Result
     from hil.scenarios import find_scenario
 
+    _check_compute(device)
     settings: Any = find_scenario("classify").options_for(file, options)
     if not (folder / "checkpoint.safetensors").exists():
         runs.claim_folder(folder)

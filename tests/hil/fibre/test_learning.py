@@ -49,10 +49,14 @@ def test_weights_for_another_bench_are_refused_by_name(trained, overrides, task,
         hil.run("reconstruct", "fibre-small", overrides=overrides, task=task, weights=weights)
 
 
-def test_an_unknown_model_is_bad_input():
-    outcome = CliRunner().invoke(app, ["train", "vg", "--bench", "fibre-small"])
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [(["vg"], "vgg"), (["d2nn", "--seed", "1"], "--seed"), (["d2nn", "--device", "gpu"], "'gpu'")],
+)
+def test_bad_arguments_to_train_are_named(arguments, named):
+    outcome = CliRunner().invoke(app, ["train", *arguments, "--bench", "d2nn-small"])
     assert outcome.exit_code == 2
-    assert "vgg" in outcome.output
+    assert named in outcome.output
 
 
 def test_camera_pairs_need_no_matrix():
