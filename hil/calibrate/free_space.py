@@ -80,7 +80,9 @@ def _still_true(stored: FreeSpaceCalibration) -> FreeSpaceCalibration | None:
 
 def _measure(rig: Rig, nominal: Optics) -> FreeSpaceCalibration:
     bench, stages = rig.bench, 2 + len(_STAGES)
-    optics = replace(nominal, panels=tuple(Panel(bench.gamma[slm.name]) for slm in rig.slms))
+    optics = replace(
+        nominal.with_flat_pixels(), panels=tuple(Panel(bench.gamma[slm.name]) for slm in rig.slms)
+    )
     bench.on_progress("calibrating", 0, stages)
     _probe(rig, optics, _STAGES[0][0])  # sets the sentinel, which then guards the lens scans
     optics, lens_powers = measure_gaps(rig, optics)

@@ -193,7 +193,10 @@ class FreeSpaceCalibration:
             for p in stored.panels
         )
         optics = replace(
-            nominal.realigned(grids), gaps_m=stored.gaps_m, panels=panels, dmd_leak=stored.dmd_leak
+            nominal.realigned(grids).with_flat_pixels(),
+            gaps_m=stored.gaps_m,
+            panels=panels,
+            dmd_leak=stored.dmd_leak,
         )
         powers = [np.array(setting) for setting in stored.lens_powers]
         return cls(nominal, optics, rig.realigned(mounts), powers, stored.lens_gaps_m, stored.residual)

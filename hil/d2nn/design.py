@@ -32,6 +32,7 @@ def chain(file: BenchFile) -> list[str]:
 
 
 def nominal_optics(file: BenchFile, options: ClassifyOptions) -> Optics:
+    """Ideal optics, whose masks are point samples as in the paper's simulation."""
     names = chain(file)
     dmd, *slms, camera = names
     gaps_m = []
@@ -95,4 +96,4 @@ def _window(file: BenchFile, name: str, key: str, side: int) -> Grid:
     binning = getattr(file.devices[name].setup, "binning", 1)
     if side > (room := min(spec.shape) // binning):
         raise InputError(f"{KEY}.{key}: {side} does not fit on {name}; up to {room} is allowed")
-    return Grid((side, side), spec.pitch_m * binning, pixelated=not isinstance(spec, CameraSpec))
+    return Grid((side, side), spec.pitch_m * binning, pixelated=isinstance(spec, DmdSpec))

@@ -37,6 +37,10 @@ class Optics:
     def realigned(self, grids: Sequence[Grid]) -> "Optics":
         return replace(self, layers=tuple(grids[:-1]), camera=grids[-1])
 
+    def with_flat_pixels(self) -> "Optics":
+        """A real panel's pixels are squares, which dims the light that it bends most."""
+        return replace(self, layers=tuple(replace(layer, pixelated=True) for layer in self.layers))
+
     def hops(self) -> list[tuple[Grid, Grid, float]]:
         """Where each gap starts and ends, and its length."""
         planes = (self.dmd, *self.aligned)

@@ -33,7 +33,9 @@ def intensity(*lights: Light | None) -> Tensor:
     first, *others = (light for light in lights if light)
     if not others and len(first.jones) == 1:
         real, imaginary = torch.view_as_real(first.fields[0]).unbind(-1)
-        return (real * real).addcmul_(imaginary, imaginary).mul_(np.vdot(first.jones, first.jones).real)
+        return (
+            (real * real).addcmul_(imaginary, imaginary).mul_(float(np.vdot(first.jones, first.jones).real))
+        )
     beams = [beam for light in lights if light for beam in zip(light.fields, light.jones, strict=True)]
     total = torch.zeros_like(beams[0][0].real)
     for axis in (0, 1):
