@@ -32,7 +32,7 @@ def frames(preset, device, count):
                 hil.DmdPattern(planes, [5e-4, 1.5e-3, 3e-3], region)
                 for planes in rng.random((count, 3, 300, 300)) < 0.5
             ]
-        bench.snap([held] + steps[:32])
+        bench.snap([held, *steps[:32]])
         seconds, taken = timed(lambda: bench.snap(steps).pixels)
     return seconds / count, taken.astype(int)
 
@@ -44,7 +44,8 @@ if __name__ == "__main__":
         apart = np.abs(on_cpu - on_gpu)
         print(
             f"An emulated `{preset}` frame: CPU {cpu_s * 1e3:.2f} ms, GPU {gpu_s * 1e3:.2f} ms; "
-            f"mean {on_cpu.mean():.0f} counts, {np.mean(apart > 0):.2%} of pixels differ, by at most {apart.max()}",
+            f"mean {on_cpu.mean():.0f} counts, "
+            f"{np.mean(apart > 0):.2%} of pixels differ, by at most {apart.max()}",
             flush=True,
         )
     for name, preset, options in (

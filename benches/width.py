@@ -49,7 +49,7 @@ FILES = {
     "matrix.npz": "hil.write_matrix(path, np.ones((16384, 1024), np.complex64))",
     "matrix.mat": "hil.write_matrix(path, np.ones((16384, 1024), np.complex64))",
     "stack.tif": "tifffile.imwrite(path, np.ones((1000, 256, 256), np.uint16))",
-    "log.csv": "np.savetxt(path, np.ones((500_000, 2)).cumsum(0), delimiter=',', header='Time (s),Power (W)')",
+    "log.csv": "np.savetxt(path, np.ones((500_000, 2)).cumsum(0), '%g', ',', header='Time (s),Power (W)')",
 }
 
 

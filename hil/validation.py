@@ -78,7 +78,12 @@ def _word(model: type[BaseModel], key: str, mistake: Any, also: Iterable[str]) -
         return f"{dotted}: a value is required"
     if mistake["type"] == "value_error":
         return f"{dotted}: {mistake['ctx']['error']}"
-    wanted = mistake["msg"].replace("Input should", "must").replace("valid ", "")
+    wanted = (
+        mistake["msg"]
+        .replace("Input should", "must")
+        .replace("a valid integer", "an integer")
+        .replace("valid ", "")
+    )
     wanted = wanted.replace("tuple", "list").replace("dictionary", "table").partition(" or instance of")[0]
     return f"{dotted}: {wanted}, not {mistake['input']!r}"
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from devices.errors import BenchError
 from hil.bench import Bench
-from hil.guards.diagnosis import change
+from hil.guards.diagnosis import UNSTEADY, change
 from hil.patterns import Pattern
 
 _FIRST_WAITS_S = (0.15, 0.4, 1.0, 2.5)
@@ -24,7 +24,7 @@ def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str 
         )
         if change(*settled) < 3 * noise:
             bench.sentinel.check()
-            if noise > 0.3:
+            if noise > UNSTEADY:
                 raise BenchError(
                     f"{panel}: frames of one pattern differ by {noise:.0%}: the light is too weak, or the "
                     "panel moved or its scaling changed meanwhile"

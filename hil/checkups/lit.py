@@ -10,7 +10,7 @@ from devices.contracts import Region
 from devices.errors import BenchError
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
-from hil.guards.diagnosis import change
+from hil.guards.diagnosis import UNSTEADY, change
 from hil.guards.levels import laser_fault
 from hil.patterns import DmdPattern, Pattern, SlmPattern, enlarge
 
@@ -106,6 +106,11 @@ class LitChecks:
     def _panel_changes_light(self, name: str) -> str:
         first, other, again = self._frame(), self._frame(**{name: self._blocks(name)}), self._frame()
         repeat, difference = change(first, self._frame()), change(first, other)
+        if repeat > UNSTEADY:
+            raise BenchError(
+                f"{name}: frames of one pattern differ by {repeat:.0%}: the light is too weak, or something "
+                "moved, or the panel's table or scaling changed meanwhile"
+            )
         if difference < 2 * repeat:
             raise BenchError(
                 f"{name}: patterns do not reach the panel: two different ones give the same frame. "

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 Take = Callable[..., NDArray[np.float32]]
 """Takes the sentinel's frame, with other patterns on the panels named as keywords."""
 
+UNSTEADY = 0.3
+"""A `change` between frames of one pattern that noise and flicker do not explain."""
 _LONG_WAIT_S = 1.0
 _GREY_TOLERANCE = 0.1
 

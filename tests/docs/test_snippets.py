@@ -17,7 +17,7 @@ from hil.cli import app
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^( *)```(\w+)(?: title=(\S+))?\n(.*?)^\1```", re.MULTILINE | re.DOTALL)
-CHECKED_BY_INSTALLATION_TESTS = ("make", "pip", "py")
+INSTALLERS = ("make", "py", ".venv/")  # test_installation.py runs these steps
 
 
 def run_command(line):
@@ -33,7 +33,7 @@ def run_command(line):
         )
         assert ended.returncode == status, f"{line}\n{ended.stdout}"
     else:
-        assert program in CHECKED_BY_INSTALLATION_TESTS, line
+        assert program.startswith(INSTALLERS), line
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
