@@ -41,7 +41,7 @@ def open_bench(
     """
     file = load_bench(bench, overrides)
     choose(dict.fromkeys(TARGETS), target, "the target")
-    _check_compute(compute)
+    check_compute(compute)
     clock = VirtualClock() if target == "sim" else WallClock()
     session, watchdog = Session(file.layout.specs), None
 
@@ -73,7 +73,7 @@ def open_bench(
         yield opened
 
 
-def _check_compute(compute: str) -> None:
+def check_compute(compute: str) -> None:
     if compute != "cpu":
         import torch
 

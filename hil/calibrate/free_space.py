@@ -9,6 +9,7 @@ from scipy import ndimage
 from devices.errors import BenchError
 from hil.bench import Bench
 from hil.calibrate.free_space_result import FreeSpaceCalibration
+from hil.calibrate.locate import check_window_moves
 from hil.calibrate.settling import measure_settling
 from hil.calibrate.three_lens import measure_gaps, register
 from hil.d2nn.design import nominal_optics
@@ -85,6 +86,7 @@ def _measure(rig: Rig, nominal: Optics) -> FreeSpaceCalibration:
     )
     bench.on_progress("calibrating", 0, stages)
     _probe(rig, optics, _STAGES[0][0])  # sets the sentinel, which then guards the lens scans
+    check_window_moves(bench, rig.camera.name)
     optics, lens_powers = measure_gaps(rig, optics)
     lens_gaps_m = optics.gaps_m
     bench.on_progress("calibrating", 1, stages)

@@ -14,6 +14,7 @@ from devices.errors import BenchError
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
 from hil.fibre.geometry import footprint
+from hil.guards.diagnosis import change
 from hil.patterns import Pattern, Step
 
 _SPECKLE_FILL = 0.35  # leaves room for the rare grain that is twice as bright as any in a few frames
@@ -62,6 +63,21 @@ def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
             f"{camera}: the core moved by {moved_px:.0f} pixels when the window was cropped, so the window "
             "is shifted or an axis is flipped; turn off the camera's own mirroring and centring"
         )
+
+
+def check_window_moves(bench: Bench, camera: str) -> None:
+    """With a lit, structured frame on show: moving the window must move it the other way."""
+    region, step = bench.view(camera).region, 4
+    if min(region.top, region.left) >= step:
+        (here,) = bench.measure([()], camera)
+        with bench.keeping_view(camera):
+            bench.set_view(camera, region=region._replace(top=region.top - step, left=region.left - step))
+            (there,) = bench.measure([()], camera)
+        if change(here[:-step, :-step], there[step:, step:]) > min(change(here, there), 0.6):
+            raise BenchError(
+                f"{camera}: the image does not follow when the window is moved, so the window is shifted or "
+                "an axis is flipped; turn off the camera's own mirroring and centring"
+            )
 
 
 def find_beam(

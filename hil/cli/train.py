@@ -83,11 +83,11 @@ def _train_d2nn(
 ) -> "Result":
     from hil import runs
     from hil.d2nn.training import train_d2nn
-    from hil.opening import _check_compute
+    from hil.opening import check_compute
     from hil.result import Result
     from hil.scenarios import find_scenario
 
-    _check_compute(device)
+    check_compute(device)
     settings: Any = find_scenario("classify").options_for(file, options)
     if not (folder / "checkpoint.safetensors").exists():
         runs.claim_folder(folder)

@@ -50,6 +50,7 @@ def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
         measure_waits(rig, ideal.optics)
         energies = Classifier(rig, ideal, samples).energies(images[:count], "classifying, uncalibrated")
         metrics["uncalibrated_accuracy"] = ideal.readout.accuracy(energies, labels[:count])
+        bench.sentinel.check()  # before calibration sets a sentinel of its own
         notes.append(f"uncalibrated_accuracy is over {count:,} of them.")
 
     found = calibrate_free_space(bench, options)

@@ -126,7 +126,10 @@ class Classifier:
         unit_s = round(exposure_s / weights.sum(), 5)  # a controller counts whole microseconds
         self._durations_s = (max(unit_s, shortest_s) * weights).tolist()
         # The exposure follows what the DMD applied: on a video port its period is always one frame.
-        trial = self._pattern(brightest_images[-1])
+        # Each of its planes is from another image, so that wrong timing changes its frame.
+        unlike = np.resize(planes[:, -1], (len(weights), *planes.shape[2:]))
+        unlike[:-1:2] = unlike[:-1:2].swapaxes(1, 2)
+        trial = rig.mirrors(unlike, self._durations_s)
         bench.acquirer.shown.pop(rig.dmd.name, None)
         period_s = sum(bench.devices[rig.dmd.name].show(trial.planes, trial.durations_s, trial.region))
         if period_s > 1.7 * exposure_s:

@@ -44,6 +44,7 @@ class Sentinel:
         bench = self._bench
         if not bench.file.acquisition.guards:
             return
+        self.check()  # the frames since the last check would otherwise go unvouched
         name = bench.name_of("camera", camera)
         dark = bench.dark(name)
         bench.show(step)
