@@ -1,4 +1,4 @@
-"""The light in each detector region, at a hundredth of the plain path's cost.
+"""The light in each detector region, at a small part of the plain path's cost.
 
 Three facts make it cheap, and none changes the answer by more than the tolerance:
 

@@ -43,7 +43,7 @@ class Network(nn.Module):
                 torch.from_numpy(-0.6 * _curvature(optics, index, grid))
                 for index, grid in enumerate(optics.layers)
             ]
-        self.phases = nn.ParameterList(phase.detach().float().clone() for phase in phases)
+        self.phases = nn.ParameterList(phase.detach().to("cpu", torch.float32, copy=True) for phase in phases)
         self.log_sharpness = nn.Parameter(torch.tensor(math.log(sharpness)))
         """Scales the scores inside the training loss. It has no effect on predictions."""
 
@@ -100,7 +100,11 @@ class Network(nn.Module):
         regions = [_magnified(region, scales[-1]) for region in self.readout.grids(self.optics.camera)]
         wanted = np.array([turned_centre(region, camera.rotation_rad) for region in regions])
         present = np.array([region.centre_m for region in self.readout.grids(camera)])
-        readout = self.readout.moved(np.rint((wanted - present) / camera.pitch_m))
+        # A region that would leave the window stops at its edge, and training brings the light to it.
+        corners, last = np.array(self.readout.corners), np.array(camera.shape) - self.readout.side_px
+        readout = self.readout.moved(
+            np.rint((wanted - present) / camera.pitch_m).clip(-corners, last - corners)
+        )
         return self._with(optics, readout, phases)
 
     def _with(self, optics: Optics, readout: Readout, phases: Sequence[Tensor]) -> "Network":

@@ -142,6 +142,11 @@ def test_registering_undoes_gaps_offsets_and_flatness_without_training(trained, 
     assert trained.registered_to(real).accuracy(*digits[1]) > trained.accuracy(*digits[1]) - 0.05
 
 
+def test_registered_regions_stay_inside_the_window(trained):
+    aside = replace(trained.optics, camera=replace(trained.optics.camera, centre_m=(0.0, 130e-6)))
+    assert trained.registered_to(aside).readout.fits((56, 56))
+
+
 def test_fine_tuning_follows_the_measurements_not_the_model(trained, digits):
     """The stand-in for the bench has one dim region, which the model knows nothing of."""
     network, dimming = trained.on(trained.optics), np.array([0.15] + [1] * 9, np.float32)
