@@ -18,6 +18,7 @@ def real_data():
 
 def pytest_collection_modifyitems(config, items):
     """The full-size checks take minutes each, so they run only when `-m` names them."""
+    items.sort(key=lambda item: item.path.parent.name != "scenarios")  # on `wire` they wait longest
     if "slow" not in config.option.markexpr:
         config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
         items[:] = [item for item in items if not item.get_closest_marker("slow")]

@@ -33,7 +33,7 @@ class GammaTable:
         ring = np.concatenate([turns[-1:] - 1, turns, turns[:1] + 1])
         nearest = np.searchsorted((ring[:-1] + ring[1:]) / 2, np.arange(PHASE_STEPS) / PHASE_STEPS, "right")
         dtype = np.uint8 if len(self.phase_rad) == 256 else np.uint16
-        self._code_of_step = usable[first][(nearest - 1) % len(turns)].astype(dtype)
+        self._code_of_step: Codes = usable[first][(nearest - 1) % len(turns)].astype(dtype)
 
     @classmethod
     def linear(cls, bits: int = 8) -> "GammaTable":

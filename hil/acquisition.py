@@ -74,7 +74,7 @@ class Acquirer:
         self._bench.clock.sleep(self._settled_at_s - self._bench.clock.now())
 
     def blocks(self, steps: Iterable[Step], camera: str, settle_s: float | None = None) -> Iterator[Frames]:
-        steps = iter(steps)
+        steps = iter([steps] if isinstance(steps, SlmPattern | DmdPattern) else steps)
         frame_bytes = 2 * math.prod(self._bench.views[camera].region.shape)
         for first in steps:
             step_bytes = sum(

@@ -18,7 +18,7 @@ from hil.files.curves import read_gamma
 from hil.files.flatness import read_flatness
 from hil.guards.levels import check_levels
 from hil.guards.sentinel import Sentinel
-from hil.lighting import Lighting
+from hil.lighting import Lighting, Noted
 from hil.outcome import Exhibit
 from hil.patterns import SlmPattern, Step, enlarge
 from sim.noise import keyed_rng
@@ -46,7 +46,11 @@ class Bench:
     ) -> None:
         """Use `hil.open_bench` to get one. `compute` is the torch device for the models."""
         self.file = file.nominal()
-        self.devices, self.clock, self.target, self.seed, self.compute = devices, clock, target, seed, compute
+        self.clock, self.target, self.seed, self.compute = clock, target, seed, compute
+        self.devices: dict[str, Any] = {
+            name: Noted(device) if file.devices[name].kind in ("laser", "shutter") else device
+            for name, device in devices.items()
+        }
         self._names = {entry.kind: file.names(entry.kind) for entry in file.devices.values()}
         self.settle_s: dict[str, float] = {}
         self.gamma: dict[str, GammaTable] = {}
@@ -123,8 +127,12 @@ class Bench:
     ) -> SlmPattern:
         """Encode phases through the gamma table and the flatness correction. By default they are centred."""
         name, phase = self.name_of("slm", slm), np.asarray(phase_rad)
+        if phase.ndim != 2 or np.iscomplexobj(phase):
+            raise InputError(
+                f"a phase pattern is real, with rows and columns, not {phase.dtype} {phase.shape}"
+            )
         shape = phase.shape[0] * zoom, phase.shape[1] * zoom
-        region = region or Region.centred(shape, self.devices[name].spec.shape)
+        region = Region(*region) if region else Region.centred(shape, self.devices[name].spec.shape)
         if name in self.flatness_rad:
             phase, zoom = enlarge(phase, zoom) + self.flatness_rad[name][region.slices], 1
         return SlmPattern(enlarge(self.gamma[name].encode(phase), zoom), region, name)
@@ -149,7 +157,8 @@ class Bench:
     ) -> View:
         """Change some of a camera's settings, and return what it applied."""
         name, old = self.name_of("camera", camera), self.view(camera)
-        region, binning, applied_s = region or old.region, binning or old.binning, old.exposure_s
+        binning, applied_s = binning or old.binning, old.exposure_s
+        region = Region(*(region or (edge * old.binning // binning for edge in old.region)))
         if (region, binning) != (old.region, old.binning):
             region = self.devices[name].set_window(region, binning)
             self.views[name] = View(region, binning, applied_s)
@@ -224,7 +233,8 @@ class Bench:
     ) -> NDArray[np.float32]:
         """All of `acquire`'s frames [step, row, column], less the dark frame."""
         dark = self.dark(camera)
-        return np.concatenate([frames.pixels - dark for frames in self.acquire(steps, camera, **options)])
+        blocks = [frames.pixels - dark for frames in self.acquire(steps, camera, **options)]
+        return np.concatenate(blocks) if blocks else np.empty((0, *dark.shape), np.float32)
 
     def ask(self, query: Callable[[], Value]) -> Value:
         """Ask an instrument, again if its reply is late."""

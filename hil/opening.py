@@ -42,6 +42,8 @@ def open_bench(
     file = load_bench(bench, overrides)
     choose(dict.fromkeys(TARGETS), target, "the target")
     check_compute(compute)
+    if seed < 0:
+        raise InputError(f"the seed must be 0 or more, not {seed}")
     clock = VirtualClock() if target == "sim" else WallClock()
     session, watchdog = Session(file.layout.specs), None
 

@@ -7,6 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from devices.contracts import Codes, Planes, Region
+from devices.errors import InputError
+from devices.specs import DmdSpec, SlmSpec
+
+_BLOCK_PX = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +36,22 @@ Step = Pattern | Sequence[Pattern]
 
 
 def patterns_of(step: Step) -> Sequence[Pattern]:
-    return (step,) if isinstance(step, SlmPattern | DmdPattern) else step
+    patterns = step if isinstance(step, Sequence) else (step,)
+    if not all(isinstance(pattern, SlmPattern | DmdPattern) for pattern in patterns):
+        raise InputError("a step is a pattern or a list of them: encode phases with bench.phase_pattern")
+    return patterns
+
+
+def random_blocks(name: str, spec: SlmSpec | DmdSpec, rng: np.random.Generator) -> Pattern:
+    """Speckle that needs no calibration, over the whole panel since the beam may be anywhere on it."""
+    whole = Region(0, 0, *spec.shape)
+    coarse = rng.random([side // _BLOCK_PX + 1 for side in spec.shape])
+    if isinstance(spec, DmdSpec):
+        planes = enlarge(coarse < 0.5, _BLOCK_PX)[None, *whole.slices]
+        return DmdPattern(planes, [max(1e-3, spec.min_plane_s)], whole, name)
+    return SlmPattern(
+        enlarge((coarse * 2**spec.bits).astype(np.uint16), _BLOCK_PX)[whole.slices], whole, name
+    )
 
 
 def enlarge(pixels: NDArray, zoom: int) -> NDArray:

@@ -163,6 +163,8 @@ def _guarded(bench: Bench, scenario: Scenario, options: Any) -> Outcome:
     except BenchError:
         bench.sentinel.check()  # if it knows the cause, that says more than the symptom
         raise
+    if not isinstance(outcome, Outcome):
+        raise InputError(f"{scenario.name} must return hil.Outcome(metrics), not a {type(outcome).__name__}")
     bench.sentinel.check()
     return outcome
 

@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 
 from devices.clock import Clock
+from devices.drivers.registry import kind_of
 from devices.errors import InputError
 from devices.specs import KINDS
 from sim.emulators.camera import CameraEmulator, Exposure
@@ -133,12 +134,7 @@ class World:
 
     def inject(self, fault: Fault) -> None:
         """Have `fault` strike once `fault.frame` frames have been taken."""
-        kinds = {
-            name: kind
-            for kind, cls in KINDS.items()
-            for name, s in self.layout.specs.items()
-            if type(s) is cls
-        }
+        kinds = {name: kind_of(spec) for name, spec in self.layout.specs.items()}
         kinds |= {name: "fibre" for name, plane in self.planes.items() if isinstance(plane, Medium)}
         strikes = FAULTS[fault.name].strikes
         victims = [name for wanted in strikes for name, kind in kinds.items() if kind == wanted]

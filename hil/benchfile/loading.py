@@ -75,6 +75,7 @@ def bench_from_table(
     table: Mapping[str, Any], folder: Path, name: str, overrides: Overrides = ()
 ) -> BenchFile:
     table = copy.deepcopy(dict(table))
+    overrides = [overrides] if isinstance(overrides, str) else overrides
     for key, value in (
         overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
     ):

@@ -6,15 +6,13 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.contracts import Region
 from devices.errors import BenchError
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
 from hil.guards.diagnosis import UNSTEADY, change
 from hil.guards.levels import laser_fault
-from hil.patterns import DmdPattern, Pattern, SlmPattern, enlarge
+from hil.patterns import Pattern, random_blocks
 
-BLOCK_PX = 8
 METER_MARGIN = 1.2
 """For the meter's calibration and the attenuators' tolerances."""
 FAINTEST = 1e-4
@@ -44,16 +42,7 @@ class LitChecks:
                 yield "reference_adds_light", self._reference_adds_light
 
     def _blocks(self, name: str) -> Pattern:
-        """Random blocks over the whole panel, since the beam may be anywhere on it."""
-        spec = self._bench.devices[name].spec
-        region = Region(0, 0, *spec.shape)
-        coarse = self._rng.random([side // BLOCK_PX + 1 for side in spec.shape])
-        if name in self._bench.names("dmd"):
-            planes = enlarge(coarse < 0.5, BLOCK_PX)[None, *region.slices]
-            return DmdPattern(planes, [max(1e-3, spec.min_plane_s)], region, name)
-        return SlmPattern(
-            enlarge((coarse * 2**spec.bits).astype(np.uint16), BLOCK_PX)[region.slices], region, name
-        )
+        return random_blocks(name, self._bench.devices[name].spec, self._rng)
 
     def _frame(self, camera: str | None = None, /, **changes: Pattern) -> NDArray:
         dark = self._bench.dark(camera)

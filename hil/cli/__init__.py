@@ -5,7 +5,6 @@ import io
 import sys
 from collections.abc import Callable
 from importlib import import_module
-from importlib.util import find_spec
 from typing import Any
 
 import typer
@@ -40,8 +39,7 @@ def _with_exit_status(command: Callable[..., None]) -> Callable[..., None]:
 
 
 for _name in COMMANDS:
-    if find_spec(f"hil.cli.{_name}"):
-        app.command(_name)(_with_exit_status(getattr(import_module(f"hil.cli.{_name}"), _name)))
+    app.command(_name)(_with_exit_status(getattr(import_module(f"hil.cli.{_name}"), _name)))
 
 
 def main() -> None:

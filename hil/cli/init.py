@@ -7,7 +7,7 @@ import typer
 
 
 def init(
-    preset: Annotated[str, typer.Argument(help="fibre, fibre-small, d2nn or d2nn-small.")],
+    preset: Annotated[str, typer.Argument(help="fibre, fibre-small, fibre-dmd, d2nn or d2nn-small.")],
     file: Annotated[Path, typer.Argument(help="The new file.")] = Path("bench.toml"),
 ) -> None:
     """Write a commented bench file to edit."""

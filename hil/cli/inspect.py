@@ -6,14 +6,14 @@ from typing import Annotated, Any
 
 import typer
 
+from hil.cli import common
+
 
 def inspect(
     source: Annotated[
         str, typer.Argument(metavar="FILE_OR_PRESET", help="A preset, bench file or data file.")
     ],
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the bench file.")
-    ] = None,
+    overrides: common.SetOption = None,
     key: Annotated[str | None, typer.Option(help="Which array or column, if the file holds several.")] = None,
     kind: Annotated[
         str | None,
@@ -27,10 +27,10 @@ def inspect(
 ) -> None:
     """Show what was read from a file, and what follows from it."""
     from devices.errors import InputError
+    from hil.benchfile import load_bench, preset_names
 
     path = Path(source)
-    if path.suffix.lower() == ".toml" or not (path.suffix or path.exists()) or _is_preset(source):
-        from hil.benchfile import load_bench
+    if path.suffix.lower() == ".toml" or not (path.suffix or path.exists()) or source in preset_names():
         from hil.summary import summarise
 
         if key or kind or export:
@@ -46,10 +46,6 @@ def inspect(
         if export:
             write_matrix(export, read_matrix(path, key))
     typer.echo(json.dumps(facts, indent=2) if as_json else "\n".join(_lines(facts)))
-
-
-def _is_preset(name: str) -> bool:
-    return (Path(__file__).parents[1] / "presets" / f"{name}.toml").is_file()
 
 
 def _lines(facts: dict[str, Any], indent: str = "") -> list[str]:

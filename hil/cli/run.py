@@ -15,7 +15,7 @@ def run(
     scenario: Annotated[
         str,
         typer.Argument(
-            help="health, tm, focus, project, reconstruct, classify, or your own module:function."
+            help="health, tm, focus, project, reconstruct, drift, classify, or your own module:function."
         ),
     ],
     bench: common.BenchOption,

@@ -50,7 +50,8 @@ def train(
     scenario, chosen = choose(_MODELS, model, "the model")
     if model == "d2nn" and (target, seed) != ("sim", 0):
         raise InputError("d2nn trains on ideal optics with a fixed seed, so --target and --seed do not apply")
-    file = load_bench(bench, overrides or [])
+    learnt = {f"limits.{scenario}": _LEARNT[scenario]} if scenario in _LEARNT else {}
+    file = load_bench(load_bench(bench, learnt), overrides or [])
     from hil import runs
 
     options: dict[str, Any] = {**chosen, **({"data": data} if data else {})}
@@ -61,7 +62,7 @@ def train(
         else:
             result = runs.run(
                 scenario,
-                load_bench(file, {f"limits.{scenario}": _LEARNT[scenario]}),
+                file,
                 target,
                 seed=seed,
                 out=folder,

@@ -50,11 +50,15 @@ def check_greys(watch: "Watch", take: Take) -> None:
     """A DMD's grey frame must be the time-weighted sum of its planes' frames."""
     for name, pattern in watch.patterns.items():
         if isinstance(pattern, DmdPattern) and len(pattern.planes) > 1:
-            grey, expected = take(), np.zeros_like(watch.dark)
+            expected = np.zeros_like(watch.dark)
             for plane, duration_s in zip(pattern.planes, pattern.durations_s, strict=True):
                 alone = replace(pattern, planes=np.broadcast_to(plane, pattern.planes.shape).copy())
-                expected += take(**{name: alone}) * (duration_s / sum(pattern.durations_s))
-            if (error := change(expected, grey)) > _GREY_TOLERANCE + 1.5 * watch.noise:
+                frame = take(**{name: alone})
+                expected += frame * (duration_s / sum(pattern.durations_s))
+            # Not the sentinel's own noise: a cut period makes that large, and would excuse itself.
+            noise = change(frame, take(**{name: alone}))
+            error = max(change(expected, take()) for _ in range(3))
+            if error > _GREY_TOLERANCE + noise:
                 raise BenchError(
                     f"{name}: wrong greys: a frame differs by {error:.0%} from the timed sum of its planes. "
                     "The exposure cuts the planes' period, or they play out of order; check the DMD's timing"
@@ -94,11 +98,8 @@ def diagnose(
     if how := reorientation(before, settled, tolerance):
         return BenchError(f"{camera}: {how}. Check its mount and its window settings, then calibrate again")
     for name, pattern in watch.patterns.items():
-        if change(settled, take(**{name: _blank(pattern)})) < tolerance:
-            return BenchError(
-                f"{name}: patterns do not reach the panel: {evidence}, and no pattern changes it. "
-                "Check which screen the panel is"
-            )
+        if change(settled, take(**{name: blank(pattern)})) < tolerance:
+            return frozen_error(name, f"{evidence}, and no pattern changes it")
         if change(before, take(**{name: _mirrored(pattern, bench.devices[name].spec.shape[1])})) < tolerance:
             return BenchError(
                 f"{name}: the panel is flipped: a mirrored pattern gives the old sentinel frame. "
@@ -119,7 +120,13 @@ def diagnose(
     )
 
 
-def _blank(pattern: Pattern) -> Pattern:
+def frozen_error(panel: str, evidence: str) -> BenchError:
+    return BenchError(
+        f"{panel}: patterns do not reach the panel: {evidence}. Check which screen the panel is"
+    )
+
+
+def blank(pattern: Pattern) -> Pattern:
     if isinstance(pattern, SlmPattern):
         return replace(pattern, codes=np.zeros_like(pattern.codes))
     return replace(pattern, planes=np.zeros_like(pattern.planes))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.acquisition import View
-from hil.guards.diagnosis import change, check_greys, diagnose
+from hil.guards.diagnosis import blank, change, check_greys, diagnose, frozen_error
 from hil.patterns import Pattern, SlmPattern, Step
 
 if TYPE_CHECKING:
@@ -83,7 +83,7 @@ class Sentinel:
             return
         with self._looking(watch):
             old_flats = dict(watch.flat_frames)
-            self._take_flats(watch)  # first, so that the sentinel's own frame follows a change of pattern
+            self._take_flats(watch)
             frame = self._take(watch)
             tolerance = bench.file.acquisition.max_change + 1.5 * watch.noise
             if change(watch.frame, frame) > tolerance:
@@ -91,6 +91,10 @@ class Sentinel:
                 raise diagnose(
                     bench, watch, frame, old_flats, tolerance, lambda **new: self._take(watch, **new)
                 )
+            for name, old in old_flats.items():
+                if change(frame, watch.flat_frames[name]) < tolerance < change(frame, old) / 2:
+                    self.watching = None
+                    raise frozen_error(name, "it stays at the sentinel's pattern")
             watch.frame = frame  # slow drift is no fault
         self._checked_at = bench.acquirer.frames
 
@@ -108,7 +112,8 @@ class Sentinel:
         return self._bench.snap([step], watch.camera).pixels[0] - watch.dark
 
     def _take_flats(self, watch: Watch) -> None:
-        for name, pattern in watch.patterns.items():
-            if isinstance(pattern, SlmPattern):
-                flat = replace(pattern, codes=np.zeros_like(pattern.codes))
-                watch.flat_frames[name] = self._take(watch, **{name: flat})
+        """Leaves every SLM flat, so that the next frame tests the settling of each."""
+        flats = {name: blank(each) for name, each in watch.patterns.items() if isinstance(each, SlmPattern)}
+        for name, flat in flats.items():
+            watch.flat_frames[name] = self._take(watch, **{name: flat})
+        self._bench.show(list(flats.values()))

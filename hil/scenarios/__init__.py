@@ -74,6 +74,10 @@ def scenario(options: type[Settings] = Settings, **metrics: Limit | None) -> Cal
         options: The schema of its `[scenarios.NAME]` table.
         metrics: Each metric that can be given a limit, with its default limit or None.
     """
+    if not isinstance(options, type) or not all(
+        isinstance(limit, Limit | None) for limit in metrics.values()
+    ):
+        raise InputError("write @hil.scenario(), or with limits as @hil.scenario(metric=hil.Limit(min=0.5))")
 
     def wrap(body: Body) -> Scenario:
         full_name = f"{body.__module__}:{body.__name__}"

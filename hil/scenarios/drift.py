@@ -19,7 +19,13 @@ class DriftOptions(Settings):
     """Times during the wait at which the matrix is tested."""
 
 
-@scenario(DriftOptions, refreshed_correlation=Limit(min=0.98), stale_correlation=None, frame_share=None)
+@scenario(
+    DriftOptions,
+    refreshed_correlation=Limit(min=0.98),
+    fresh_correlation=None,
+    stale_correlation=None,
+    frame_share=None,
+)
 def drift(bench: Bench, options: DriftOptions) -> Outcome:
     link, settings = FibreLink(bench), matrix_options(bench, "intensity")
     first_frame = bench.acquirer.frames

@@ -39,7 +39,13 @@ class ProjectOptions(NetworkOptions):
     """The images that it learns from. By default, the training part of `data`."""
 
 
-@scenario(ProjectOptions, correlation=Limit(min=0.98), efficiency=None, correlation_with_inverse=None)
+@scenario(
+    ProjectOptions,
+    correlation=Limit(min=0.98),
+    worst_correlation=None,
+    efficiency=None,
+    correlation_with_inverse=None,
+)
 def project(bench: Bench, options: ProjectOptions) -> Outcome:
     by_network = options.method == "network"
     trains = by_network and not options.weights

@@ -8,13 +8,13 @@ import numpy as np
 from devices.contracts import Region
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
-from hil.patterns import DmdPattern, Pattern, SlmPattern, enlarge
+from hil.patterns import DmdPattern, Pattern, SlmPattern, random_blocks
 from hil.report import pictures
 from hil.scenarios import find_scenario
 from hil.validation import choose
 
 PATTERNS = ("flat", "speckle", "cross")
-_BLOCK_PX = 8
+_CROSS_PX = 8
 _BINS = 128
 _LARGEST_PX = 1024
 
@@ -34,10 +34,9 @@ class LiveView:
         whole = Region(0, 0, *spec.shape)
         marked = np.zeros(spec.shape, bool)
         if pattern == "speckle":
-            blocks = self._bench.rng(panel).random([side // _BLOCK_PX + 1 for side in spec.shape])
-            marked = enlarge(blocks < 0.5, _BLOCK_PX)[whole.slices]
+            return random_blocks(panel, spec, self._bench.rng(panel))
         if pattern == "cross":
-            for size in ((_BLOCK_PX, whole.width), (whole.height, _BLOCK_PX)):
+            for size in ((_CROSS_PX, whole.width), (whole.height, _CROSS_PX)):
                 marked[Region.centred(size, spec.shape).slices] = True
         if panel in self._bench.names("dmd"):
             return DmdPattern(~marked[None], [max(1e-3, spec.min_plane_s)], whole, panel)

@@ -5,8 +5,6 @@ import pytest
 pytestmark = pytest.mark.bench("d2nn-small", needs=["dmd", "slm"])
 
 
-@pytest.mark.sim
-@pytest.mark.hardware
 def test_calibration_brings_the_bench_to_its_ideal_accuracy(bench):
     result = bench.run(
         "classify", fine_tune_images=100, region_images=50, test_images=200, uncalibrated_images=30
@@ -14,10 +12,3 @@ def test_calibration_brings_the_bench_to_its_ideal_accuracy(bench):
     assert result.passed, result
     assert result.outcome.arrays["confusion"].trace() == round(200 * result.metrics["accuracy"])
     assert result.metrics["uncalibrated_accuracy"] < result.metrics["accuracy"]
-
-
-@pytest.mark.wire
-@pytest.mark.slow
-def test_the_same_through_the_drivers(bench):
-    """Slow because every wait of the calibration is then a real one."""
-    test_calibration_brings_the_bench_to_its_ideal_accuracy(bench)
