@@ -17,7 +17,7 @@ _POLL_S = 0.1
 
 
 class Noted:
-    """A laser or shutter that notes what it last applied, whoever asked. A failed call leaves that unknown."""
+    """A laser or shutter that notes what it last applied, whoever asked. After a failure it is unknown."""
 
     def __init__(self, device: Any) -> None:
         self._device = device

@@ -100,16 +100,16 @@ def _emulated(file: BenchFile, clock: Clock, seed: int, compute: str, wire: Exit
 
 
 def _hardware(file: BenchFile, clock: Clock, session: Session, stack: ExitStack) -> tuple[Openers, Watchdog]:
-    if file.is_preset:
-        raise InputError(
-            f"the addresses in the preset {file.name!r} are only examples: write a file with `hil init`, "
-            "and put in your own"
-        )
     if file.faults:
         raise InputError("faults are injected into emulators, so they need the target sim or wire")
     drivers = {name: entry.driver for name, entry in file.devices.items() if entry.driver}
     if missing := [f"devices.{name}.driver" for name in file.devices if name not in drivers]:
         raise InputError(f"the target hardware needs {', '.join(missing)}")
+    if file.is_preset:
+        raise InputError(
+            f"the addresses in the preset {file.name!r} are only examples: write a file with `hil init`, "
+            "and put in your own"
+        )
     specs = file.layout.specs
     stack.enter_context(locked(drivers))
     watchdog = Watchdog({name: (spec, drivers[name]) for name, spec in specs.items() if controls_light(spec)})

@@ -26,6 +26,7 @@ class ViewServer(HTTPServer):
 
     def handle_error(self, request: Any, client_address: Any) -> None:
         """A bench's fault ends the session, dark. A browser that went away does not."""
+        self.shutdown_request(request)
         try:
             raise
         except ConnectionError:
