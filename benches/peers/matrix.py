@@ -88,10 +88,12 @@ def ours(matrix):
 
 def peer(matrix):
     from openwfs.algorithms import StepwiseSequential
-    from openwfs.simulation import Camera, SimulatedWFS
+    from openwfs.simulation import SLM, Camera, SimulatedWFS
 
     def attempt(threads):
-        medium = SimulatedWFS(t=matrix, multi_threaded=threads)
+        # Its default phases are doubles, which would make it convert the matrix for every frame.
+        slm = SLM(INPUTS, phase_response=np.arange(256, dtype=np.float32) * np.float32(2 * np.pi / 256))
+        medium = SimulatedWFS(t=matrix, slm=slm, multi_threaded=threads)
         # Its converter counts one electron a count, so it is given a full well of counts.
         noise = {"shot_noise": True, "gaussian_noise_std": READ_E, "multi_threaded": threads}
         camera = Camera(medium, analog_max=WELL_E, digital_max=int(WELL_E), **noise)

@@ -91,6 +91,8 @@ class Sentinel:
                 raise diagnose(
                     bench, watch, frame, old_flats, tolerance, lambda **new: self._take(watch, **new)
                 )
+            if change(watch.frame, frame) > 1.5 * watch.noise:  # wrong timing can hide within the tolerance
+                check_greys(watch, lambda **new: self._take(watch, **new))
             for name, old in old_flats.items():
                 if change(frame, watch.flat_frames[name]) < tolerance < change(frame, old) / 2:
                     self.watching = None

@@ -45,6 +45,7 @@ def test_a_hardware_sequence_on_the_wire_gives_the_emulators_frames(skip_if_unav
     ("options", "complaint"),
     [
         ({"target": "lab"}, "the target"),
+        ({"target": "hardware"}, "only examples"),
         ({"compute": "tpu"}, "cannot compute on 'tpu'"),
         ({"target": "hardware", "overrides": {"faults": [{"name": "laser-off"}]}}, "faults are injected"),
         ({"target": "hardware", "overrides": {"devices.meter.driver": None}}, "needs devices.meter.driver"),
