@@ -82,8 +82,9 @@ def diagnose(
         bench
     ):
         return saturation_error(bench, camera, evidence)
-    gain = float(frame.sum() / before.sum())
-    if gain > 0 and change(before, frame / gain) < tolerance:
+    unclipped = frame + watch.dark < top
+    gain = float(frame[unclipped].sum() / max(before[unclipped].sum(), 1))
+    if gain > 0 and change(before[unclipped], frame[unclipped] / gain) < tolerance:
         cause = (
             laser_fault(bench) or "The laser is steady, so the camera ignored an exposure or light is blocked"
         )
