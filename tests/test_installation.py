@@ -20,7 +20,7 @@ def run(*command, folder):
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_demo_runs_in_an_empty_folder(source, tmp_path):
-    package = f"optics-hil @ git+{ROOT.as_uri()}"
+    package = f"git+{ROOT.as_uri()}"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, folder=ROOT)
         (package,) = tmp_path.glob("*.whl")
