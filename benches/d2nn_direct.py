@@ -18,7 +18,8 @@ from hil.d2nn.training import load_examples, load_masks
 from hil.scenarios.classify import classify
 from sim.optics.angular_spectrum import AngularSpectrum
 from sim.optics.grid import Grid
-from sim.optics.propagation import gap, transfer
+from sim.optics.propagation import transfer
+from sim.optics.rays import gap
 
 
 def convolution(inputs: int, outputs: int, pitch_m: float, wavelength_m: float, distance_m: float):

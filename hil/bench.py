@@ -63,8 +63,8 @@ class Bench:
         self.notes: list[str] = []
         self.on_progress: Callable[[str, int, int | None], None] = lambda label, done, total: None
         self.on_result: Callable[[Result], None] = lambda result: None
-        self.reopen: Callable[[Mapping[str, Any]], AbstractContextManager[Bench]] | None = None
-        """On `sim`, opens a second bench with some keys overridden."""
+        self.reopen: Callable[[], AbstractContextManager[Bench]] | None = None
+        """On `sim`, opens a second set of the same emulators."""
         self.acquirer = Acquirer(self)
         self.lighting = Lighting(self)
         self.sentinel = Sentinel(self)
@@ -142,8 +142,7 @@ class Bench:
         name = self.name_of("camera", camera)
         if name not in self.views:
             device, setup = self.devices[name], self.file.devices[name].setup
-            whole = (0, 0, *(side // setup.binning for side in device.spec.shape))
-            region = device.set_window(Region(*(setup.window or whole)), setup.binning)
+            region = device.set_window(setup.search_window(device.spec), setup.binning)
             self.views[name] = View(region, setup.binning, device.set_exposure(setup.exposure_s))
         return self.views[name]
 

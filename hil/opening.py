@@ -71,7 +71,7 @@ def open_bench(
         devices |= {name: GuardedLaser(devices[name], file, objection) for name in file.names("laser")}
         opened = Bench(file, devices, clock, target, seed, compute)
         if target == "sim":
-            opened.reopen = lambda changes: open_bench(file, seed=seed, overrides=changes, compute=compute)
+            opened.reopen = partial(open_bench, file, seed=seed, compute=compute)
         yield opened
 
 

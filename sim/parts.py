@@ -12,6 +12,7 @@ from pydantic import Field, model_validator
 
 from devices.settings import Count, File, Fraction, NonNegative, Number, Positive, Settings, Side
 from sim.optics.grid import Grid
+from sim.optics.rays import gap, lens, relay
 
 MAX_MODES = 50_000
 
@@ -67,7 +68,7 @@ class Gap(Part):
     emulator: GapTruth = GapTruth()
 
     def rays(self) -> NDArray[np.float64]:
-        return np.array([[1.0, self.length_m], [0.0, 1.0]])
+        return gap(self.length_m)
 
     def as_built(self) -> Self:
         return self.model_copy(update={"length_m": self.length_m + self.emulator.length_error_m})
@@ -86,7 +87,7 @@ class Lens(Part):
         return self
 
     def rays(self) -> NDArray[np.float64]:
-        return np.array([[1.0, 0.0], [-1 / self.focal_length_m, 1.0]])
+        return lens(self.focal_length_m)
 
 
 class Relay(Part):
@@ -96,7 +97,7 @@ class Relay(Part):
     """Image size over object size."""
 
     def rays(self) -> NDArray[np.float64]:
-        return np.diag([self.magnification, 1 / self.magnification])
+        return relay(self.magnification)
 
 
 class Attenuator(Part):

@@ -8,9 +8,10 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field
 
 from devices.checks import MAX_BINNING
+from devices.contracts import Region
 from devices.drivers.options import DriverOptions
 from devices.settings import Count, File, Flag, NonNegative, Positive, Settings, Side, Whole
-from devices.specs import Spec
+from devices.specs import CameraSpec, Spec
 from hil.files.curves import CurveKind
 from hil.scenarios import Limit
 from sim import truth
@@ -44,6 +45,9 @@ class CameraSetup(Settings):
     """Where the search for an exposure starts."""
     triggered_by: str | None = None
     """The DMD whose trigger output is wired to this camera."""
+
+    def search_window(self, spec: CameraSpec) -> Region:
+        return Region(*(self.window or (0, 0, *(side // self.binning for side in spec.shape))))
 
 
 class LaserSetup(Settings):

@@ -34,8 +34,7 @@ def find_spot(image: NDArray, grain_px: float) -> tuple[tuple[float, float], flo
 def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
     """Set a camera's window round the fibre's light, and its exposure for speckle."""
     light, setup = footprint(bench.file, camera), bench.file.devices[camera].setup
-    whole = (0, 0, *(side // setup.binning for side in bench.devices[camera].spec.shape))
-    search = Region(*(setup.window or whole))
+    search = setup.search_window(bench.devices[camera].spec)
     bench.set_view(camera, region=search, binning=setup.binning)
     auto_expose(bench, speckles[:1], camera, _SPECKLE_FILL)
     centre, diameter_px = find_spot(bench.measure(speckles, camera).mean(axis=0), 0.5 / light.bandwidth)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -54,7 +55,7 @@ class Sentinel:
             self._take_flats(watch)
             watch.frame = self._take(watch)
             watch.noise = change(first, watch.frame)
-            check_greys(watch, lambda **changes: self._take(watch, **changes))
+            check_greys(watch, partial(self._take, watch))
         self.watching, self._checked_at = watch, bench.acquirer.frames
 
     def take_over(self, watch: Watch) -> None:
@@ -88,11 +89,9 @@ class Sentinel:
             tolerance = bench.file.acquisition.max_change + 1.5 * watch.noise
             if change(watch.frame, frame) > tolerance:
                 self.watching = None
-                raise diagnose(
-                    bench, watch, frame, old_flats, tolerance, lambda **new: self._take(watch, **new)
-                )
+                raise diagnose(bench, watch, frame, old_flats, tolerance, partial(self._take, watch))
             if change(watch.frame, frame) > 1.5 * watch.noise:  # wrong timing can hide within the tolerance
-                check_greys(watch, lambda **new: self._take(watch, **new))
+                check_greys(watch, partial(self._take, watch))
             for name, old in old_flats.items():
                 if change(frame, watch.flat_frames[name]) < tolerance < change(frame, old) / 2:
                     self.watching = None

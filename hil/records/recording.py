@@ -49,7 +49,7 @@ def bench_over(handle: Handler, file: BenchFile, header: Mapping[str, Any], live
     devices, clock = stand_ins(specs, header["sequencers"], handle)
     bench = Bench(file, devices, clock, header["target"], header["seed"], header["compute"])
     if live:
-        bench.reopen, bench.on_progress, bench.on_result = live.reopen, live.on_progress, live.on_result
+        bench.on_progress, bench.on_result = live.on_progress, live.on_result
     return bench
 
 

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from hil.benchfile.loading import Overrides
-from hil.opening import open_bench
 from hil.records.inputs import recorded_setup
 from hil.records.playback import Player
 from hil.records.recording import bench_over
@@ -40,10 +39,6 @@ def replay(
     with open_record(record) as opened, recorded_setup(opened, overrides) as (file, recorded_options):
         header, player = opened.header, Player(opened)
         bench = bench_over(player, file, header | {"compute": compute or header["compute"]}, None)
-        if header["target"] == "sim":
-            bench.reopen = lambda changes: open_bench(
-                file, seed=bench.seed, overrides=changes, compute=bench.compute
-            )
         result = run_on(bench, scenario or header["scenario"], recorded_options | options, out)
         player.finish()
         return result

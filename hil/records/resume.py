@@ -153,7 +153,7 @@ class _Emulated:
 
     def prepare(self, check: Callable[[Bench], None], now_s: float) -> None:
         assert self._live.reopen
-        with self._live.reopen({}) as checker:
+        with self._live.reopen() as checker:
             for camera in checker.names("camera"):
                 emulator = checker.devices[camera]
                 emulator.exposures = _UNREACHED_EXPOSURE

@@ -22,7 +22,8 @@ from torch import Tensor
 from models.d2nn.optics import Encoding, Optics, upright
 from models.d2nn.readout import Readout
 from sim.optics.kernels import Line
-from sim.optics.propagation import fresnel_matrix, gap, transfer
+from sim.optics.propagation import fresnel_matrix, transfer
+from sim.optics.rays import gap
 from sim.optics.rotation import turned_centre
 
 CACHE_BYTES = 2**20

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
-from sim.optics.propagation import gap, lens
+from sim.optics.rays import gap, lens
 
 
 def system(gaps_m: Sequence[float], powers: NDArray) -> NDArray[np.float64]:

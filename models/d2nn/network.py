@@ -14,7 +14,8 @@ from models.d2nn.fast import FastPath
 from models.d2nn.optics import Encoding, Optics
 from models.d2nn.readout import Readout
 from sim.optics.grid import Grid
-from sim.optics.propagation import gap, transfer
+from sim.optics.propagation import transfer
+from sim.optics.rays import gap
 from sim.optics.rotation import turned_centre
 
 TOLERANCE = 3e-3

@@ -13,7 +13,8 @@ from torch import Tensor
 from devices.codecs import Schedule, grey_to_planes, plane_weights, quantise_grey
 from models.d2nn.panel import Panel
 from sim.optics.grid import Grid
-from sim.optics.propagation import Transfer, gap, transfer
+from sim.optics.propagation import Transfer, transfer
+from sim.optics.rays import gap
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 from scipy.special import erfc, roots_legendre
 
 from sim.optics.grid import Grid
-
-Rays = NDArray[np.float64]
+from sim.optics.rays import Rays
 
 PIXEL_ORDERS = 4
 """Diffraction orders kept between two pixelated planes that are almost in contact."""

@@ -16,7 +16,8 @@ from torch import Tensor
 
 from sim.optics.fourier import fourier_form
 from sim.optics.grid import Grid
-from sim.optics.kernels import Line, PlaneWaves, Rays, gap_response, gap_terms, paraxial_matrix
+from sim.optics.kernels import Line, PlaneWaves, gap_response, gap_terms, paraxial_matrix
+from sim.optics.rays import Rays, gap
 from sim.optics.rotation import quarter_turned, surround, turn
 
 Transfer = Callable[[Tensor], Tensor]
@@ -25,19 +26,6 @@ TOLERANCE = 5e-3
 """Relative field error allowed by default for the sake of a separable, low-rank form."""
 SMALL_TURN_RAD = 0.02
 """Up to this angle a grid's own samples can hold its turned spectrum."""
-
-
-def gap(length_m: float) -> Rays:
-    return np.array([[1.0, length_m], [0.0, 1.0]])
-
-
-def lens(focal_length_m: float) -> Rays:
-    return np.array([[1.0, 0.0], [-1 / focal_length_m, 1.0]])
-
-
-def relay(magnification: float) -> Rays:
-    """A telecentric pair of lenses. A negative magnification inverts the image."""
-    return np.array([[magnification, 0.0], [0.0, 1 / magnification]])
 
 
 def transfer(

@@ -10,7 +10,8 @@ from models.retrieval.row_phases import SecondPlane, fit_row_phases
 from models.retrieval.rows import retrieve, retrieve_matrix
 from sim.optics.fibre import solve_modes
 from sim.optics.grid import Grid
-from sim.optics.propagation import gap, transfer
+from sim.optics.propagation import transfer
+from sim.optics.rays import gap
 
 WAVELENGTH_M = 532e-9
 SAMPLES = Grid((22, 22), 1e-6)

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from sim.optics.angular_spectrum import AngularSpectrum
 from sim.optics.grid import Grid
-from sim.optics.propagation import gap, lens, relay, transfer
+from sim.optics.propagation import transfer
+from sim.optics.rays import gap, lens, relay
 
 WAVELENGTH = 515e-9
 

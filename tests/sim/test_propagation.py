@@ -7,7 +7,8 @@ from scipy.special import fresnel
 
 from sim.optics.angular_spectrum import AngularSpectrum
 from sim.optics.grid import Grid
-from sim.optics.propagation import gap, lens, relay, transfer
+from sim.optics.propagation import transfer
+from sim.optics.rays import gap, lens, relay
 
 WAVELENGTH = 515e-9
 PAPER_GAPS = (0.1656, 0.2499, 0.1545)
