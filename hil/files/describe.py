@@ -14,6 +14,7 @@ from hil.files import emva, stacks
 from hil.files.arrays import ONLY, ArrayFile, open_arrays
 from hil.files.curves import Curve, CurveKind, curve_from_table, read_curve
 from hil.files.flatness import flatness_from_table, read_flatness
+from hil.files.matrices import chosen_key
 from hil.files.power_log import PowerLog, is_power_log, log_from_table, read_power_log
 from hil.files.tables import read_table, read_text
 from models.datasets import load_images
@@ -42,7 +43,7 @@ def describe(path: Path, kind: str | None = None, key: str | None = None) -> Fac
     if kind is not None:
         return _curve(read_curve(path, cast(CurveKind, kind), key))
     if arrays := open_arrays(path):
-        return _stored_array(arrays, key)
+        return _stored_array(arrays, chosen_key(arrays, key))
     if emva.is_descriptor(read_text(path)):
         return _emva(path)
     table = read_table(path)

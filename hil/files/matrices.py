@@ -7,22 +7,28 @@ import scipy.io
 from numpy.typing import ArrayLike, NDArray
 
 from devices.errors import InputError
-from hil.files.arrays import open_arrays, read_array
+from hil.files.arrays import ArrayFile, open_arrays, read_array
 
 EXPORT_FORMAT = 1
 _EXPORT_MARK = "optics_hil_format"
 _EXPORT_KEY = "matrix"
 
 
+def chosen_key(file: ArrayFile, key: str | None) -> str | None:
+    """`key`, which in a file from `write_matrix` is by default the matrix."""
+    if _EXPORT_MARK not in file.loaders:
+        return key
+    if (version := file.read(_EXPORT_MARK).item()) != EXPORT_FORMAT:
+        raise InputError(
+            f"{file.path} has matrix format {version}; this version reads format {EXPORT_FORMAT}"
+        )
+    return key or _EXPORT_KEY
+
+
 def read_matrix(path: Path | str, key: str | None = None) -> NDArray[np.complexfloating]:
     """A finite complex matrix from NPY, NPZ, MAT (v5 or v7.3) or HDF5, at its stored precision and scale."""
     file = open_arrays(Path(path))
-    if file and _EXPORT_MARK in file.loaders:
-        version = file.read(_EXPORT_MARK).item()
-        if version != EXPORT_FORMAT:
-            raise InputError(f"{path} has matrix format {version}; this version reads format {EXPORT_FORMAT}")
-        key = key or _EXPORT_KEY
-    matrix = file.read(key) if file else read_array(path, key)
+    matrix = file.read(chosen_key(file, key)) if file else read_array(path, key)
     if matrix.ndim != 2 or not matrix.size:
         raise InputError(f"{path} holds an array of shape {matrix.shape}, not a matrix [output, input]")
     if not np.isfinite(matrix).all():

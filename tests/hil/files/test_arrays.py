@@ -114,6 +114,7 @@ def test_export_reads_back_and_never_overwrites(tmp_path, name):
     with pytest.raises(InputError, match="exists"):
         write_matrix(tmp_path / name, MATRIX)
     np.testing.assert_array_equal(read_matrix(tmp_path / name), MATRIX[:7])
+    assert describe(tmp_path / name)["shape"] == [7, 30]
 
 
 def test_left_aligned_pixels_are_noticed_and_sums_do_not_overflow(tmp_path):
