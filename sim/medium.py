@@ -59,7 +59,7 @@ class Medium:
 
     def transmit(self, fields: Tensor, times_s: Sequence[float], polarisations: int) -> Tensor:
         """Map [batch, row, column] to [batch, polarisation, row, column]; the first is as launched."""
-        channels = fields.flatten(1)[:, self._inputs]
+        channels = fields.flatten(1).index_select(1, self._inputs)
         if self._launch is not None:
             channels = self._launch(channels)
         if self._bumps or self._rates_rad_per_s.any():
@@ -67,7 +67,7 @@ class Medium:
         emerge = self._emerge[:polarisations]
         output = channels.new_zeros(len(fields), len(emerge), math.prod(self.exit.shape))
         for polarisation, matrix in enumerate(emerge):
-            output[:, polarisation, self._outputs] = matrix(channels)
+            output[:, polarisation].index_copy_(1, self._outputs, matrix(channels))
         return output.unflatten(-1, self.exit.shape)
 
     def _drift(self, channels: Tensor, time_s: float) -> Tensor:

@@ -15,9 +15,11 @@ from torch import Tensor
 from sim.emulators.instruments import LaserEmulator, ShutterEmulator, passing
 from sim.emulators.panel import Panel
 from sim.medium import Medium
+from sim.optics.coarse_turn import coarse_turn
 from sim.optics.grid import Grid
 from sim.optics.light import Light, illumination, intensity
-from sim.optics.propagation import transfer
+from sim.optics.propagation import TOLERANCE, transfer
+from sim.optics.rays import Rays
 from sim.parts import Beam, Part, Reference
 from sim.reference_arm import ReferenceArm
 
@@ -64,6 +66,8 @@ class LightPath:
         self._legs: list[_Leg] = []
         self._arm: ReferenceArm | None = None
         self._source = torch.ones(1, 1, 1, dtype=torch.complex64, device=world.device)
+        self.samples = 0
+        """Of all the planes on the way."""
         self._compile(detector)
 
     def _compile(self, detector: str) -> None:
@@ -76,12 +80,9 @@ class LightPath:
                 grid = plane.entrance if isinstance(plane, Medium) else plane.grid if plane else self._grid
                 if here is None and grid is not None:
                     self._source, tapped = self._illuminate(grid, beam), len(self._shutters)
-                carry = (
-                    transfer(here, grid, world.wavelength_m, rays, device=world.device)
-                    if here and grid
-                    else _same
-                )
+                carry = self._carrier(here, grid, rays) if here and grid else _same
                 self._legs.append(_Leg(carry, jones, plane))
+                self.samples += math.prod(grid.shape) if grid else 0
                 here = plane.exit if isinstance(plane, Medium) else grid
                 rays, jones = np.eye(2), np.eye(2, dtype=complex)
             elif isinstance(device, LaserEmulator):
@@ -100,6 +101,10 @@ class LightPath:
                 rays, jones = part.rays() @ rays, part.jones() @ jones
                 if self._arm:
                     self._arm.jones = part.jones() @ self._arm.jones
+
+    def _carrier(self, source: Grid, target: Grid, rays: Rays) -> Callable[[Tensor], Tensor]:
+        system, device = (source, target, self._world.wavelength_m, rays), self._world.device
+        return coarse_turn(*system, TOLERANCE, device) or transfer(*system, device=device)
 
     def _illuminate(self, grid: Grid, beam: Beam | None) -> Tensor:
         world = self._world

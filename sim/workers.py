@@ -5,12 +5,13 @@ is rendered by one single-threaded worker, and more threads only render more fra
 """
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import cache
 from typing import TypeVar
 
+import scipy.linalg  # noqa: F401  (loads its BLAS, for the controller to find)
 import torch
 from threadpoolctl import ThreadpoolController
 
@@ -18,22 +19,41 @@ Job = TypeVar("Job")
 Done = TypeVar("Done")
 
 
-def run_jobs(function: Callable[[Job], Done], jobs: Iterable[Job]) -> list[Done]:
-    return list(_pool(torch.get_num_threads()).map(function, jobs))
+def run_jobs(function: Callable[[Job], Done], jobs: Sequence[Job]) -> list[Done]:
+    """A lone job stays in this thread, and NumPy's BLAS keeps its threads for the exact products."""
+    if len(jobs) == 1:
+        with one_torch_thread():
+            return [function(jobs[0])]
+    with _blas().limit(limits=1):
+        return list(_pool(torch.get_num_threads()).map(function, jobs))
 
 
-def single_threaded() -> AbstractContextManager:
+@contextmanager
+def single_threaded() -> Iterator[None]:
     """For set-up, whose rounding must not depend on the thread count either."""
-    return _controller().limit(limits=1)
+    with _blas().limit(limits=1), one_torch_thread():
+        yield
+
+
+@contextmanager
+def one_torch_thread() -> Iterator[None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 @cache
-def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
+    # Once it has freed a block this large, glibc keeps smaller ones, and stops faulting in their pages anew.
+    torch.empty(30 * 2**20, dtype=torch.uint8)
     everyone = threading.Barrier(threads)
 
     def take_one_core(_: int) -> None:

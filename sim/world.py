@@ -30,6 +30,7 @@ from sim.workers import run_jobs, single_threaded
 Reading = TypeVar("Reading")
 
 _BATCH = 64
+_THREADED_SAMPLES = 2**15  # a frame of fewer is mostly Python's work, for which threads only queue
 _EMULATORS: dict[type, type] = {
     KINDS["slm"]: SlmEmulator,
     KINDS["dmd"]: DmdEmulator,
@@ -117,7 +118,8 @@ class World:
                 powers = path.powers([(exposure.start_s, exposure.end_s) for exposure in batch])
                 return [develop(exposure, power) for exposure, power in zip(batch, powers, strict=True)]
 
-        size = min(_BATCH, math.ceil(len(exposures) / torch.get_num_threads()))
+        threads = torch.get_num_threads() if path.samples >= _THREADED_SAMPLES else 1
+        size = min(_BATCH, math.ceil(len(exposures) / threads))
         batches = [exposures[start : start + size] for start in range(0, len(exposures), size)]
         return [reading for readings in run_jobs(job, batches) for reading in readings]
 

@@ -5,6 +5,8 @@ precision and its faster threading setting. Ours sums exactly, runs its guards a
 """
 
 import tempfile
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -45,6 +47,19 @@ def climb(frame_of, changed):
             phase, best = trial, seen
 
 
+def one_at_a_time(frame_of):
+    """The stepwise measurement, with each frame read before the next pattern is shown."""
+    for phase in islice(stepwise(), FEEDBACK_FRAMES):
+        frame_of(phase)
+
+
+def feedback_times(frame_of):
+    """Seconds a frame."""
+    loops = {f"climb_{n}_s": partial(climb, frame_of, n) for n in (16, 1024)}
+    loops["single_s"] = partial(one_at_a_time, frame_of)
+    return {key: timed(loop)[0] / FEEDBACK_FRAMES for key, loop in loops.items()}
+
+
 def ours(matrix):
     import hil
     from hil.benchfile.loading import bench_from_table
@@ -82,7 +97,7 @@ def ours(matrix):
                 "measured": measured,
                 "frame": frame_of(next(scrambled())),
                 "scrambled_s": timed(lambda: bench.measure(map(bench.phase_pattern, scrambled())), 1)[0],
-                **{f"climb_{n}_s": timed(lambda n=n: climb(frame_of, n))[0] for n in (16, 1024)},
+                **feedback_times(frame_of),
             }
 
 
@@ -109,7 +124,7 @@ def peer(matrix):
             "measured": result.t.reshape(np.prod(PIXELS), -1).T,
             "frame": frame_of(next(scrambled())),
             "scrambled_s": timed(lambda: [frame_of(phase) for phase in scrambled()], 1)[0],
-            **{f"climb_{n}_s": timed(lambda n=n: climb(frame_of, n), 1)[0] for n in (16, 1024)},
+            **feedback_times(frame_of),
         }
 
     first, second = attempt(False), attempt(True)
@@ -129,7 +144,12 @@ if __name__ == "__main__":
     for work, key in {
         "Matrix measurement, stepwise": "matrix_s",
         "4,096 frames, every input changing": "scrambled_s",
+        "One frame at a time, stepwise": "single_s",
         "Feedback, 16 inputs changing": "climb_16_s",
         "Feedback, most inputs changing": "climb_1024_s",
     }.items():
         show(work, "openwfs", mine[key], theirs[key])
+    for dtype in (np.complex64, np.complex128):
+        matrix = make_inputs()["matrix"].reshape(np.prod(PIXELS), -1).astype(dtype)
+        product_s, _ = timed(partial(np.matmul, matrix, matrix[0]), 200)
+        print(f"One frame's bare product in {matrix.dtype}: {product_s:.3g} s")

@@ -1,6 +1,7 @@
 """The `hil` command. Each module here is one subcommand, and imports what is slow only when it runs."""
 
 import functools
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -43,6 +44,7 @@ for _name in COMMANDS:
 
 
 def main() -> None:
+    gc.set_threshold(20_000)  # by default, a tenth of a short run goes on searching the libraries for garbage
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8")  # on Windows a pipe's default cannot carry ≥ or π

@@ -13,8 +13,9 @@ from torch import Tensor
 from devices.codecs import Schedule, grey_to_planes, plane_weights, quantise_grey
 from models.d2nn.panel import Panel
 from sim.optics.grid import Grid
-from sim.optics.propagation import Transfer, transfer
+from sim.optics.propagation import transfer
 from sim.optics.rays import gap
+from sim.optics.separable import Transfer
 
 
 @dataclass(frozen=True)

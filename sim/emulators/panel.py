@@ -1,5 +1,6 @@
 """What SLMs and DMDs share: a lit window onto a much larger panel."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import Any, TypeVar
@@ -20,7 +21,7 @@ SpecT = TypeVar("SpecT", bound=SlmSpec | DmdSpec)
 TruthT = TypeVar("TruthT", bound=PanelTruth)
 
 
-class Panel(Emulator[SpecT, TruthT]):
+class Panel(Emulator[SpecT, TruthT], ABC):
     received: tuple[NDArray, Region]
     """The last pattern, as it crossed the contract."""
 
@@ -38,16 +39,16 @@ class Panel(Emulator[SpecT, TruthT]):
         self.grid = window_grid(self.lit, self.spec.shape, self.spec.pitch_m, self.truth, pixelated=True)
         self.transmission = lru_cache(maxsize=4)(self._transmission)
 
+    @abstractmethod
     def states(self, start_s: float, end_s: float) -> list[tuple[float, Hashable]]:
         """What the panel shows during an exposure, with each state's share of the time."""
-        raise NotImplementedError
 
     def act(self, light: Light, transmission: Tensor) -> Light:
         return Light(light.fields * transmission, light.jones)
 
+    @abstractmethod
     def _transmission(self, state: Any) -> Tensor:
         """The amplitude that each lit pixel returns in one of those states."""
-        raise NotImplementedError
 
     def _lit_part(self, pattern: NDArray, region: Region) -> NDArray:
         """A copy of what falls in the lit window [..., row, column], the way round that the beam sees it."""

@@ -29,8 +29,8 @@ class ExactMatrix:
             change = integers - last[0]
             (changed,) = change.any(dim=0).nonzero(as_tuple=True)
             if len(changed) < len(self._integers) // 4:
-                return torch.addmm(last[1], change[:, changed], self._integers[changed])
-        return integers @ self._integers
+                return _product(change[:, changed], self._integers.index_select(0, changed)).add_(last[1])
+        return _product(integers, self._integers)
 
     def _round(self, rows: Tensor) -> tuple[Tensor, Tensor]:
         """Each row as integers, and the power of two that they count."""
@@ -38,3 +38,8 @@ class ExactMatrix:
         exponent = torch.frexp(parts.abs().amax(dim=(1, 2), keepdim=True)).exponent
         step = torch.ldexp(torch.ones_like(exponent, dtype=torch.float64), exponent - self._bits)
         return torch.view_as_complex((parts / step).round_()), step
+
+
+def _product(left: Tensor, right: Tensor) -> Tensor:
+    """Any BLAS gives these bits. NumPy's shares one row among cores, and uses all of an AMD processor."""
+    return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right

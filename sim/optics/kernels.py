@@ -15,6 +15,7 @@ from scipy.special import erfc, roots_legendre
 
 from sim.optics.grid import Grid
 from sim.optics.rays import Rays
+from sim.workers import one_torch_thread
 
 PIXEL_ORDERS = 4
 """Diffraction orders kept between two pixelated planes that are almost in contact."""
@@ -27,6 +28,7 @@ SLOW_CHIRP = 0.02
 _quadrature = lru_cache(maxsize=64)(roots_legendre)
 
 
+@one_torch_thread()  # between NumPy's products, each library's idle threads would spin in the other's way
 def _phasor(phase: NDArray) -> NDArray[np.complex128]:
     """exp(i·phase), several times faster than NumPy's."""
     angles = torch.from_numpy(phase)

@@ -5,27 +5,21 @@ axial ray gathers is left out. A pixelated target takes the field's mean over ea
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from sim.optics.fourier import fourier_form
 from sim.optics.grid import Grid
 from sim.optics.kernels import Line, PlaneWaves, gap_response, gap_terms, paraxial_matrix
 from sim.optics.rays import Rays, gap
-from sim.optics.rotation import quarter_turned, surround, turn
-
-Transfer = Callable[[Tensor], Tensor]
+from sim.optics.rotation import SMALL_TURN_RAD, quarter_turned, surround, turn
+from sim.optics.separable import Transfer, chain, separable, separable_sum
 
 TOLERANCE = 5e-3
 """Relative field error allowed by default for the sake of a separable, low-rank form."""
-SMALL_TURN_RAD = 0.02
-"""Up to this angle a grid's own samples can hold its turned spectrum."""
 
 
 def transfer(
@@ -66,10 +60,10 @@ def transfer(
         inner = replace(near, shape=shape, pitch_m=near.pitch_m / 2, pixelated=False)
     outer = surround(inner, far.rotation_rad)
     if at_source:
-        return _chain(
+        return chain(
             between(source, inner, gap(0)), turn(inner, outer, dtype, device), between(outer, target)
         )
-    return _chain(between(source, outer), turn(outer, inner, dtype, device), between(inner, target, gap(0)))
+    return chain(between(source, outer), turn(outer, inner, dtype, device), between(inner, target, gap(0)))
 
 
 def fresnel_matrix(source: Line, target: Line, wavelength_m: float, distance_m: float) -> NDArray:
@@ -80,26 +74,10 @@ def fresnel_matrix(source: Line, target: Line, wavelength_m: float, distance_m: 
     return waves.matrix(response)
 
 
-def _low_rank(matrix: NDArray, rank: int, tolerance: float) -> tuple[NDArray, NDArray]:
-    """Factors `left @ right`, without the modes whose gain is below `tolerance` of the best.
-
-    The gains fall off a cliff at about `rank`, so a few more random mixtures of columns span the rest.
-    """
-    mixtures = np.random.default_rng(0).standard_normal((matrix.shape[1], rank + 24))
-    span = np.linalg.qr(matrix @ mixtures)[0]
-    left, gains, right = np.linalg.svd(span.conj().T @ matrix, full_matrices=False)
-    kept = max(1, int(np.sum(gains > tolerance * gains[0])))
-    return span @ left[:, :kept] * gains[:kept], right[:kept]
-
-
 def _snapped(rays: Rays) -> Rays:
     """Remove the rounding left by a product of matrices, so that imaging is recognised as such."""
     whole = np.round(rays)
     return np.where(np.abs(rays - whole) < [[1e-12, 1e-15], [1e-9, 1e-12]], whole, rays)
-
-
-def _chain(*steps: Transfer) -> Transfer:
-    return lambda field: reduce(lambda value, step: step(value), steps, field)
 
 
 def _aligned(
@@ -119,10 +97,10 @@ def _aligned(
         factors = gap_terms(rows, columns, response, tolerance)
         if factors is None:
             exact = torch.tensor(response, dtype=dtype, device=device)
-            return _chain(
-                _separable(rows.analysis(), columns.analysis(), dtype, device),
+            return chain(
+                separable(rows.analysis(), columns.analysis(), dtype, device),
                 lambda waves: waves * exact,
-                _separable(rows.synthesis(), columns.synthesis(), dtype, device),
+                separable(rows.synthesis(), columns.synthesis(), dtype, device),
             )
         pairs = [(rows.matrix(along), columns.matrix(across)) for along, across in factors]
     else:
@@ -132,40 +110,4 @@ def _aligned(
             return by_fft
         pairs = [(along, across)]
 
-    # The rank is about the Fresnel number of the two windows, plus a short tail.
-    inputs, outputs = max(source.shape), max(target.shape)
-    area = inputs * source.pitch_m * outputs * target.pitch_m
-    rank = math.ceil(area / abs(wavelength_m * b)) if b else inputs
-    compress = rank + 8 < inputs * outputs / (inputs + outputs)
-    terms = []
-    for along, across in pairs:
-        if compress:
-            (up, down), (right, left) = (_low_rank(m, rank, tolerance / 5) for m in (along, across))
-            terms.append(_chain(_separable(down, left, dtype, device), _separable(up, right, dtype, device)))
-        else:
-            terms.append(_separable(along, across, dtype, device))
-    return lambda field: reduce(torch.add, (term(field) for term in terms))
-
-
-def _separable(along: NDArray, across: NDArray, dtype: torch.dtype, device: str) -> Transfer:
-    """field ↦ along @ field @ across.T. Real matrices take half the work."""
-    real = np.isrealobj(along) and np.isrealobj(across)
-    rows, columns = (
-        torch.tensor(np.ascontiguousarray(matrix), dtype=dtype.to_real() if real else dtype, device=device)
-        for matrix in (along, across)
-    )
-
-    def real_product(matrix: Tensor, field: Tensor) -> Tensor:
-        pairs = torch.view_as_real(field.resolve_conj().contiguous()).flatten(-2)
-        product = matrix.expand(*pairs.shape[:-2], -1, -1) @ pairs
-        return torch.view_as_complex(product.unflatten(-1, (-1, 2)))
-
-    def over_rows(field: Tensor) -> Tensor:
-        return real_product(rows, field) if real else rows.expand(*field.shape[:-2], -1, -1) @ field
-
-    def over_columns(field: Tensor) -> Tensor:
-        return real_product(columns, field.mT).mT if real else field @ columns.mT
-
-    # Columns are done while the field has few rows, because their real product needs a transposed copy.
-    shrinks = along.shape[0] < along.shape[1]
-    return _chain(over_rows, over_columns) if shrinks else _chain(over_columns, over_rows)
+    return separable_sum(pairs, source, target, wavelength_m * b, tolerance, dtype, device)

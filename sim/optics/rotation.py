@@ -13,6 +13,8 @@ from sim.optics.grid import Grid
 
 GUARD = 8
 """Samples around a window over which a field fades, so that its cut edge does not ring."""
+SMALL_TURN_RAD = 0.02
+"""Up to this angle a grid's own samples can hold its turned spectrum."""
 
 
 def turned_centre(grid: Grid, rotation_rad: float) -> tuple[float, float]:

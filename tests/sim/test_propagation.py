@@ -6,6 +6,7 @@ import torch
 from scipy.special import fresnel
 
 from sim.optics.angular_spectrum import AngularSpectrum
+from sim.optics.coarse_turn import coarse_turn
 from sim.optics.grid import Grid
 from sim.optics.propagation import transfer
 from sim.optics.rays import gap, lens, relay
@@ -86,6 +87,34 @@ def test_unequal_shifted_and_turned_grids_match_direct_integration(distance, rot
     field = random_mask(source.shape)
     picks, expected = rayleigh_sommerfeld(field, source, target, distance)
     assert error(carry(field, source, target, gap(distance))[picks], expected) < 1e-2
+
+
+@pytest.mark.parametrize("rotation", [0.021, -0.004])
+def test_a_coarse_turn_matches_direct_integration(rotation):
+    source = Grid((290, 321), 7.56e-6, (30e-6, -55e-6), 0.003)
+    target = Grid((301, 280), 8e-6, (-100e-6, 41e-6), rotation)
+    field = random_mask(source.shape)
+    picks, expected = rayleigh_sommerfeld(field, source, target, 0.25)
+    step = coarse_turn(source, target, WAVELENGTH, gap(0.25), 5e-3, "cpu")
+    assert error(step(torch.tensor(field, dtype=torch.complex64)).numpy()[picks], expected) < 3e-3
+
+
+def test_a_coarse_turn_keeps_flat_pixels_and_the_edges():
+    source, target = (Grid((344, 344), 8e-6, (3e-6, 0.0), angle, pixelated=True) for angle in (0.004, -0.005))
+    field = random_mask(source.shape)
+    expected = carry(field, source, target, gap(0.17), tolerance=1e-4)
+    step = coarse_turn(source, target, WAVELENGTH, gap(0.17), 5e-3, "cpu")
+    found = step(torch.tensor(field, dtype=torch.complex64)).numpy()
+    assert error(found, expected) < 2e-3
+    assert max(error(found[-1], expected[-1]), error(found[:, 0], expected[:, 0])) < 5e-3
+
+
+@pytest.mark.parametrize(
+    ("rays", "rotation"), [(gap(0.02), 0.01), (gap(0.25), 0.1), (gap(0.25) @ lens(1), 0.01), (gap(0), 0.01)]
+)
+def test_a_coarse_turn_declines_what_it_cannot_do(rays, rotation):
+    source, target = Grid((300, 300), 8e-6), Grid((300, 300), 8e-6, rotation_rad=rotation)
+    assert coarse_turn(source, target, WAVELENGTH, rays, 5e-3, "cpu") is None
 
 
 def test_flat_pixels_match_direct_integration_over_their_area():

@@ -61,7 +61,9 @@ def test_gamma_calibration_and_drift_tracking_each_halve_the_error(preset, tmp_p
 
 
 @pytest.mark.parametrize("preset", ["fibre-small", pytest.param("fibre", marks=pytest.mark.slow)])
-def test_frames_are_the_same_at_any_chunk_size_and_thread_count(preset):
+def test_frames_are_the_same_at_any_chunk_size_and_thread_count(preset, monkeypatch):
+    monkeypatch.setattr("sim.world._THREADED_SAMPLES", 0)
+
     def digest(chunk, threads, seed=0):
         torch.set_num_threads(threads)
         return hil.run("tm", preset, seed=seed, overrides={"acquisition.chunk": chunk}).frames_sha256
