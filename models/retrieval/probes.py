@@ -20,6 +20,8 @@ class Probes(Protocol):
     """Probes, which is also frames."""
     unknowns: int
     """Complex coordinates in a row."""
+    columns: int
+    """Inputs in a row of the matrix."""
     device: str
     block_rows: int
     """Rows that a CPU works on fastest at once."""
@@ -28,7 +30,7 @@ class Probes(Protocol):
         """Fields [row, probe] from coordinates [row, unknown]."""
 
     def adjoint(self, fields: Tensor) -> Tensor:
-        """The coordinates that give `fields` best. May overwrite `fields`."""
+        """The coordinates that give `fields` best."""
 
     def rows(self, coordinates: Tensor) -> Tensor:
         """The rows of the matrix that `coordinates` stand for."""
@@ -42,7 +44,8 @@ class FourierProbes:
     """
 
     def __init__(self, inputs: int, sampling: int = 8, seed: int = 0, device: str = "cpu") -> None:
-        self.inputs, self.unknowns, self.device = inputs, inputs + 1, device
+        self.inputs, self.device = inputs, device
+        self.unknowns = self.columns = inputs + 1
         self.ramps = next_fast_len(self.unknowns)
         masks = sampling * inputs // self.ramps
         self.count = masks * self.ramps
@@ -88,7 +91,7 @@ class DenseProbes:
         self._conjugate_basis = self._basis.conj().resolve_conj()
         self._whitening = whitening.to(torch.complex64)
         self.count, self.unknowns = self._basis.shape
-        self.device = device
+        self.columns, self.device = len(whitening), device
 
     def forward(self, coordinates: Tensor) -> Tensor:
         return coordinates @ self._basis.T

@@ -1,10 +1,11 @@
 """The rows of a transmission matrix from intensities alone. Each row keeps one unknown phase.
 
-A spectral start, then Gerchberg–Saxton steps with momentum. Rows leave as they converge, and those that
+A first guess, then Gerchberg–Saxton steps with momentum. Rows leave as they converge, and those that
 stall far from their data start again.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,21 +13,21 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from devices.errors import InputError
+from models.retrieval.first_guess import first_guess, power_of
 from models.retrieval.probes import DenseProbes, Probes
+from sim.workers import run_jobs
 
-SPECTRAL_STEPS = 8
 MOMENTUM = 0.8
-STEPS_PER_ROUND = 4
-MAX_ROUNDS = 40
-RESTARTS = 3
-RESTART_SHAKE = 0.25
+STEPS_PER_ROUND = 3
+MAX_ROUNDS = 50
+RESTARTS = 4
 MIN_SAMPLING = 4
 MAX_PROBE_VALUES = 2**28
 GPU_BLOCK_VALUES = 2**26
 TINY = 1e-30
 
-CONVERGED_GAIN = 0.02
-"""A row is finished once a round lowers its misfit by less than this share."""
+CONVERGED_CHANGE = 0.01
+"""A row is finished once a round changes its misfit by less than this share."""
 STALLED_MISFIT = 0.2
 """Rows fitted to noise, or caught in a false minimum, miss their amplitudes by about 0.3 or more."""
 
@@ -75,91 +76,70 @@ def _table(values: ArrayLike, name: str) -> NDArray:
 
 def retrieve(probes: Probes, frames: NDArray) -> Retrieval:
     """Retrieve one row for each column of `frames` [probe, output]."""
-    amplitudes = torch.tensor(np.ascontiguousarray(frames.T, np.float32), device=probes.device)
-    norms = amplitudes.clamp_(min=0).sqrt_().norm(dim=1)
-    amplitudes *= probes.count**0.5 / norms.clamp(min=TINY)[:, None]
-    generator = torch.Generator().manual_seed(0)
-    coordinates = torch.zeros(len(norms), probes.unknowns, dtype=torch.complex64, device=probes.device)
-    misfit = torch.where(norms > 0, torch.inf, 0.0)
-    rows, restarts = norms.nonzero()[:, 0], 0
+    outputs = frames.shape[1]
+    matrix = np.zeros((outputs, probes.columns), np.complex64)
+    misfit, levels = np.full(outputs, np.inf, np.float32), np.zeros(outputs, np.float32)
+
+    @torch.inference_mode()
+    def solve(rows: NDArray, attempt: int) -> None:
+        """From frames to answer in one piece, which stays in a core's cache."""
+        intensities = torch.as_tensor(frames[:, rows].astype(np.float32, copy=False), device=probes.device)
+        amplitudes = intensities.T.contiguous().clamp_(min=0).sqrt_()
+        rms = amplitudes.norm(dim=1, keepdim=True) / probes.count**0.5
+        amplitudes /= rms.clamp(min=TINY)
+        generator = torch.Generator().manual_seed(attempt * outputs + int(rows[0]))
+        noise = torch.randn(len(rows), probes.unknowns, dtype=torch.complex64, generator=generator)
+        found, errors = _polish(probes, amplitudes, first_guess(probes, amplitudes, noise.to(probes.device)))
+        better = errors.cpu().numpy() < misfit[rows]
+        matrix[rows[better]] = (probes.rows(found) * rms).cpu().numpy()[better]
+        misfit[rows[better]], levels[rows] = errors.cpu().numpy()[better], rms[:, 0].cpu().numpy()
+
+    size = probes.block_rows if probes.device == "cpu" else max(1, GPU_BLOCK_VALUES // probes.count)
+    lit = frames.max(axis=0) > 0
+    misfit[~lit] = 0
+    rows, restarts = np.flatnonzero(lit), 0
     for attempt in range(RESTARTS + 1):
         if not len(rows):
             break
         restarts += len(rows) if attempt else 0
-        noise = torch.randn(len(rows), probes.unknowns, dtype=torch.complex64, generator=generator)
-        found, errors = _solve(probes, amplitudes, rows, noise.to(probes.device), attempt)
-        better = errors < misfit[rows]
-        coordinates[rows[better]], misfit[rows[better]] = found[better], errors[better]
-        rows = _stalled(misfit, norms)
-    matrix = probes.rows(coordinates) * (norms / probes.count**0.5)[:, None]
-    return Retrieval(matrix.cpu().numpy(), misfit.cpu().numpy(), restarts)
+        run_jobs(partial(solve, attempt=attempt), np.split(rows, range(size, len(rows), size)))
+        rows = _stalled(misfit, levels)
+    return Retrieval(matrix, misfit, restarts)
 
 
-def _stalled(misfit: Tensor, norms: Tensor) -> Tensor:
+def _stalled(misfit: NDArray, levels: NDArray) -> NDArray:
     """The rows that miss their data by far more than most. A dim row misses by its noise, and is let be."""
-    lit = norms > 0
-    limit = (3 * misfit[lit].median() + 0.01).clamp(max=STALLED_MISFIT)
-    above_noise = misfit * norms > (misfit * norms)[lit].quantile(0.25)
-    return ((misfit > limit) & above_noise).nonzero()[:, 0]
+    lit = levels > 0
+    limit = min(3 * np.median(misfit[lit]) + 0.01, STALLED_MISFIT)
+    above_noise = misfit * levels > np.quantile((misfit * levels)[lit], 0.25)
+    return np.flatnonzero((misfit > limit) & above_noise)
 
 
-def _solve(
-    probes: Probes, amplitudes: Tensor, rows: Tensor, noise: Tensor, attempt: int
-) -> tuple[Tensor, Tensor]:
-    """One attempt at `rows`, whose amplitudes have an rms of 1."""
-    current, previous = noise, torch.empty_like(noise)
-    misfit = torch.full((len(rows),), torch.inf, device=probes.device)
-    active = torch.arange(len(rows), device=probes.device)
-    block_rows = probes.block_rows if probes.device == "cpu" else max(1, GPU_BLOCK_VALUES // probes.count)
-    for part in active.split(block_rows):
-        start = spectral_start(probes, amplitudes[rows[part]], noise[part])
-        # The start is nearly the same each time, so a restart is shaken out of its false minimum.
-        shake = RESTART_SHAKE * attempt * (probes.count / probes.unknowns) ** 0.5
-        current[part] = previous[part] = start + shake * noise[part].roll(1, 1)
+def _polish(probes: Probes, amplitudes: Tensor, current: Tensor) -> tuple[Tensor, Tensor]:
+    current, previous = probes.adjoint(impose(probes.forward(current), amplitudes)), current
+    before = _misfit(probes, current)
+    found, misfits = torch.empty_like(current), torch.empty_like(before)
+    active = torch.arange(len(current), device=current.device)
     for _ in range(MAX_ROUNDS):
-        before = misfit[active]
-        for part in active.split(block_rows):
-            current[part], previous[part], misfit[part] = _round(
-                probes, amplitudes[rows[part]], current[part], previous[part]
-            )
-        active = active[misfit[active] < (1 - CONVERGED_GAIN) * before - 1e-4]
-        if not len(active):
+        for _ in range(STEPS_PER_ROUND):
+            fields = probes.forward(torch.lerp(previous, current, 1 + MOMENTUM))
+            current, previous = probes.adjoint(impose(fields, amplitudes)), current
+        misfit = _misfit(probes, current)
+        found[active], misfits[active] = current, misfit
+        moving = (misfit - before).abs() > CONVERGED_CHANGE * before + 1e-4
+        if not moving.any():
             break
-    return current, misfit
+        active, amplitudes, current, previous, before = (
+            each[moving] for each in (active, amplitudes, current, previous, misfit)
+        )
+    return found, misfits
 
 
-def spectral_start(probes: Probes, amplitudes: Tensor, noise: Tensor) -> Tensor:
-    """The direction that bright probes share and dark ones avoid, by power steps with momentum."""
-    intensities = amplitudes.square()
-    weights = intensities / (intensities + 1)
-    weights -= weights.mean(1, keepdim=True)
-    # The square of half the edge of the noise eigenvalues: the momentum that damps them fastest.
-    damping = weights.square().mean(1, keepdim=True) * probes.unknowns / probes.count
-    weights = weights.to(torch.complex64)
-    current, previous = noise, torch.zeros_like(noise)
-    for _ in range(SPECTRAL_STEPS):
-        following = probes.adjoint(probes.forward(current).mul_(weights)) - damping * previous
-        scale = probes.count**0.5 / _norms(following).clamp(min=TINY)[:, None]
-        current, previous = following * scale, current * scale
-    return current
-
-
-def _round(
-    probes: Probes, amplitudes: Tensor, current: Tensor, previous: Tensor
-) -> tuple[Tensor, Tensor, Tensor]:
-    for _ in range(STEPS_PER_ROUND):
-        fields = probes.forward(torch.lerp(previous, current, 1 + MOMENTUM))
-        current, previous = probes.adjoint(impose(fields, amplitudes)), current
-    # With orthonormal columns, the power that the last projection lost is the squared misfit.
-    misfit = (1 - _norms(current).square() / probes.count).clamp(min=0).sqrt()
-    return current, previous, misfit
+def _misfit(probes: Probes, projected: Tensor) -> Tensor:
+    """With orthonormal columns, the power that a projection lost is the squared misfit."""
+    return (1 - power_of(projected).sum(1) / probes.count).clamp(min=0).sqrt()
 
 
 def impose(fields: Tensor, amplitudes: Tensor) -> Tensor:
     """Give `fields` the measured `amplitudes` and keep their phases, in place."""
-    power = torch.addcmul(fields.real.square(), fields.imag, fields.imag)
-    return fields.mul_(power.add_(TINY).rsqrt_().mul_(amplitudes))
-
-
-def _norms(rows: Tensor) -> Tensor:
-    return torch.view_as_real(rows).flatten(1).norm(dim=1)
+    return fields.mul_(power_of(fields).add_(TINY).rsqrt_().mul_(amplitudes))

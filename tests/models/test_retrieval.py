@@ -4,6 +4,7 @@ import torch
 
 from devices.errors import InputError
 from models.phase_stepping import align_rows
+from models.retrieval.first_guess import first_guess
 from models.retrieval.probes import FourierProbes
 from models.retrieval.refresh import refresh_matrix
 from models.retrieval.row_phases import SecondPlane, fit_row_phases
@@ -59,6 +60,35 @@ def test_rows_come_back_with_their_scale_and_dark_ones_as_zero():
     assert correlation(matrix[:-1], truth, 1).min() > 0.9999
     np.testing.assert_allclose(np.abs(matrix[:-1]).sum(1), np.abs(truth).sum(1), rtol=1e-2)
     assert not matrix[-1].any()
+
+
+def test_three_frames_an_input_retrieve_most_rows():
+    probes, truth = FourierProbes(99, sampling=4), noise(0, 200, 100)
+    assert probes.count == 300
+    found = retrieve(probes, np.abs(fields_of(probes) @ truth.T) ** 2)
+    assert np.mean(correlation(found.matrix, truth, 1) > 0.999) > 0.9
+
+
+def test_the_first_guess_is_nearly_right_in_a_dozen_steps(monkeypatch):
+    monkeypatch.setattr("models.retrieval.first_guess.MAX_STEPS", 12)
+    probes, truth = FourierProbes(255, sampling=9), noise(0, 32, 256)
+    amplitudes = torch.tensor(np.abs(truth @ fields_of(probes).T), dtype=torch.float32)
+    amplitudes /= amplitudes.square().mean(1, keepdim=True).sqrt()
+    guess = first_guess(probes, amplitudes, torch.tensor(noise(1, 32, 256) / 2**0.5, dtype=torch.complex64))
+    assert correlation(probes.rows(guess).numpy(), truth, 1).mean() > 0.999
+
+
+def test_rows_are_the_same_at_any_thread_count():
+    probes = FourierProbes(100)
+    frames = np.abs(fields_of(probes) @ noise(0, 101, 3 * probes.block_rows)) ** 2
+    before, found = torch.get_num_threads(), []
+    try:
+        for threads in (1, 2):
+            torch.set_num_threads(threads)
+            found.append(retrieve(probes, frames).matrix)
+    finally:
+        torch.set_num_threads(before)
+    np.testing.assert_array_equal(*found)
 
 
 def test_restarts_rescue_stalled_rows(monkeypatch):
