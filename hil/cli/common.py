@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from devices.errors import BenchError
+
 if TYPE_CHECKING:
     from hil.result import Result
 
@@ -26,6 +28,7 @@ DataOption = Annotated[
 ]
 OutOption = Annotated[Path | None, typer.Option("--out", help="A new folder. By default, one under runs/.")]
 DeviceOption = Annotated[str, typer.Option("--device", metavar="cpu|cuda", help="Where torch computes.")]
+RecordOption = Annotated[bool, typer.Option(help="Keep every command and frame in run.h5.")]
 EmissionOption = Annotated[bool, typer.Option("--allow-emission", help="Let a real laser emit.")]
 
 
@@ -65,3 +68,18 @@ def conclude(result: "Result") -> None:
         typer.echo(f"Report: {result.folder / 'report.html'}")
     if not result.passed:
         raise typer.Exit(1)
+
+
+@contextmanager
+def what_next(folder: Path) -> Iterator[None]:
+    """If the run in `folder` stops, say where its report is or how to go on."""
+    try:
+        yield
+    except BenchError:
+        if (folder / "report.html").exists():
+            typer.echo(f"Report: {folder / 'report.html'}")
+        raise
+    except KeyboardInterrupt:
+        if (folder / "run.h5").exists():
+            typer.echo(f"Stopped. To go on: hil resume {folder}", err=True)
+        raise

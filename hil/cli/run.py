@@ -1,13 +1,9 @@
 """`hil run`."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from devices.errors import BenchError
 from hil.cli import common
 
 
@@ -30,7 +26,7 @@ def run(
     out: common.OutOption = None,
     device: common.DeviceOption = "cpu",
     allow_emission: common.EmissionOption = False,
-    record: Annotated[bool, typer.Option(help="Keep every command and frame in run.h5.")] = True,
+    record: common.RecordOption = True,
 ) -> None:
     """Run a scenario. It calibrates, measures and trains whatever it lacks."""
     from hil.benchfile import load_bench, with_faults
@@ -40,7 +36,7 @@ def run(
 
     options: dict[str, Any] = {"data": data} if data else {}
     folder = out or runs.new_folder(scenario)
-    with _what_next(folder), common.progress_bars() as progress:
+    with common.what_next(folder), common.progress_bars() as progress:
         result = runs.run(
             scenario,
             file,
@@ -54,17 +50,3 @@ def run(
             **options,
         )
     common.conclude(result)
-
-
-@contextmanager
-def _what_next(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except BenchError:
-        if (folder / "report.html").exists():
-            typer.echo(f"Report: {folder / 'report.html'}")
-        raise
-    except KeyboardInterrupt:
-        if (folder / "run.h5").exists():
-            typer.echo(f"Stopped. To go on: hil resume {folder}", err=True)
-        raise

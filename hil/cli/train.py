@@ -38,6 +38,7 @@ def train(
     out: common.OutOption = None,
     device: common.DeviceOption = "cpu",
     allow_emission: common.EmissionOption = False,
+    record: common.RecordOption = True,
 ) -> None:
     """Train a model, score it on test images, and save its weights for `hil run`.
 
@@ -56,7 +57,7 @@ def train(
 
     options: dict[str, Any] = {**chosen, **({"data": data} if data else {})}
     folder = out or runs.new_folder(f"train-{model}")
-    with common.progress_bars() as progress:
+    with common.what_next(folder), common.progress_bars() as progress:
         if model == "d2nn":
             result = _train_d2nn(file, options, folder, device, progress)
         else:
@@ -69,6 +70,7 @@ def train(
                 compute=device,
                 allow_emission=allow_emission,
                 progress=progress,
+                record=record,
                 weights=None,
                 **options,
             )
