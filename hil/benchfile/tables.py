@@ -33,7 +33,7 @@ class SlmSetup(PanelSetup):
     gamma_kind: CurveKind | None = None
     """What that file holds, if it does not say."""
     flatness: File | None = None
-    """The vendor's flatness correction, added to every phase pattern."""
+    """The vendor's flatness correction, which `bench.phase_pattern` adds."""
 
 
 class CameraSetup(Settings):
