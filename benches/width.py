@@ -1,7 +1,8 @@
 """Time and peak memory of each feature, each in a fresh process. Linux and macOS only.
 
 python benches/width.py small full   each scenario through the CLI, Python and pytest
-python benches/width.py large        ten times those sizes, and the readers
+python benches/width.py large        ten times those sizes
+python benches/width.py readers      each kind of file, as users bring it and much larger
 python benches/width.py rates        the share of the matrix-product rate that the hot loops reach
 """
 
@@ -11,12 +12,15 @@ import sys
 import tempfile
 import time
 from collections import Counter
+from itertools import product
 from pathlib import Path
+from textwrap import indent
 
 FIBRE = ("health", "calibrate", "tm", "focus", "project", "reconstruct", "drift")
+FREE_SPACE = ("health", "calibrate", "classify")
 RUNS = {
-    "small": [*((name, "fibre-small") for name in FIBRE), ("classify", "d2nn-small")],
-    "full": [*((name, "fibre") for name in FIBRE[:5]), ("health", "d2nn"), ("calibrate", "d2nn")],
+    "small": [*((name, "fibre-small") for name in FIBRE), *((name, "d2nn-small") for name in FREE_SPACE)],
+    "full": [*((name, "fibre") for name in FIBRE), *((name, "d2nn") for name in FREE_SPACE)],
 }
 
 LARGE = {
@@ -26,7 +30,7 @@ from sim.optics.grid import Grid
 assert len(solve_modes(154e-6, 0.22, 532e-9).profiles(Grid((128, 128), 1.4e-6))) > 10_000
 """,
     "A fully lit 1920×1080 panel to a 512×512 camera, 100 frames": """
-import hil, numpy as np
+import numpy as np
 changes = {"devices.slm.emulator.lit_px": [1080, 1920], "devices.camera.shape": [512, 512]}
 changes |= {"optics.glass": None, "optics.near": None}
 changes |= {"optics.path": ["laser", "attenuator", "slm", "before", "lens", "after", "camera"]}
@@ -36,7 +40,7 @@ with hil.open_bench(EXAMPLE, overrides=changes) as bench:
     assert sum(map(len, bench.acquire(hil.SlmPattern(each, region) for each in codes))) == 100
 """,
     "600,000 guarded frames of `fibre-small`": """
-import hil, numpy as np
+import numpy as np
 with hil.open_bench("fibre-small") as bench:
     bench.run("calibrate")
     rng = bench.rng("")
@@ -45,12 +49,64 @@ with hil.open_bench("fibre-small") as bench:
 """,
 }
 
-FILES = {
-    "matrix.npz": "hil.write_matrix(path, np.ones((16384, 1024), np.complex64))",
-    "matrix.mat": "hil.write_matrix(path, np.ones((16384, 1024), np.complex64))",
-    "stack.tif": "tifffile.imwrite(path, np.ones((1000, 256, 256), np.uint16))",
-    "log.csv": "np.savetxt(path, np.ones((500_000, 2)).cumsum(0), '%g', ',', header='Time (s),Power (W)')",
-}
+# A file's name, the code that writes it at a `scale` of 1 or 10, and the call that reads it.
+MATRIX = "rng.standard_normal((4096 * scale, 2048), np.float32).view(np.complex64)"
+GREYS = "rng.integers(256, size=(10_000 * scale, 28, 28), dtype=np.uint8)"
+FILES = [
+    ("matrix.npz", f"hil.write_matrix(path, {MATRIX})", "read_matrix(path)"),
+    ("matrix.mat", f"hil.write_matrix(path, {MATRIX})", "read_matrix(path)"),
+    ("matrix.h5", f"h5py.File(path, 'w')['matrix'] = {MATRIX}", "read_matrix(path)"),
+    (
+        "stack.tif",
+        "tifffile.imwrite(path, rng.integers(4096, size=(400 * scale, 256, 256), dtype=np.uint16))",
+        "read_array(path)",
+    ),
+    (
+        "power.csv",
+        "log = np.c_[np.arange(86_400 * scale), rng.uniform(1e-3, 2e-3, 86_400 * scale)]\n"
+        "np.savetxt(path, log, '%.7g', ',', header='Time (s),Power (W)', comments='')",
+        "read_power_log(path)",
+    ),
+    (
+        "flatness.csv",
+        "table = rng.integers(1024, size=(1201, 1921) if scale == 1 else (2465, 4161))\n"
+        "table[0], table[:, 0] = (np.arange(side) - 1 for side in table.shape[::-1])\n"
+        "np.savetxt(path, table, '%d', ',')",
+        "read_flatness(path)",
+    ),
+    (
+        "gamma.csv",
+        "greys = np.arange(256 if scale == 1 else 1024)\n"
+        "curve = np.c_[greys, 7 * greys / len(greys)]\n"
+        "np.savetxt(path, curve, '%g', ',', header='grey,phase (rad)', comments='')",
+        "read_gamma(path)",
+    ),
+    (
+        "pictures",
+        f"os.mkdir(path)\nfor n, grey in enumerate({GREYS}): cv2.imwrite(f'{{path}}/{{n}}.png', grey)",
+        "load_images(path, 'test')",
+    ),
+    (
+        "idx",
+        f"os.mkdir(path)\ngreys = np.tile({GREYS}, (6, 1, 1))\n"
+        "header = np.array([2051, *greys.shape], '>u4').tobytes()\n"
+        "open(f'{path}/t10k-images-idx3-ubyte', 'wb').write(header + greys.tobytes())",
+        "load_images(path, 'test')",
+    ),
+    (
+        "emva",
+        "os.mkdir(path)\nlines = ['v 4.0', 'n 12 640 480']\n"
+        "for n, photons in enumerate([0, *np.linspace(100, 40_000, 20 * scale)]):\n"
+        "    lines.append(f'b 1000 {photons}' if photons else 'd 1000')\n"
+        "    for name in (f'{n}a.tif', f'{n}b.tif'):\n"
+        "        counts = rng.normal(photons / 8, (photons / 32 + 4) ** 0.5, (480, 640)) + 20\n"
+        "        tifffile.imwrite(f'{path}/{name}', counts.clip(0, 4095).astype(np.uint16))\n"
+        "        lines.append(f'i {name}')\n"
+        "open(f'{path}/EMVA1288_Data.txt', 'w').write('\\n'.join(lines))",
+        None,
+    ),
+]
+WRITER = "import os, cv2, h5py, hil, tifffile, numpy as np; rng = np.random.default_rng(0)"
 
 
 def measure(folder, *arguments):
@@ -68,29 +124,45 @@ def row(*cells):
     print("| " + " | ".join(cells) + " |", flush=True)
 
 
+def each_interface(folder, work, command, code):
+    """One row. Work that has no `command`, or no Python `code`, has those cells empty."""
+    cells = [measure(folder, "-m", "hil", *command) if command else "", "", ""]
+    if code:
+        test = folder / "test_one.py"
+        test.write_text(f"import hil\ndef test():\n{indent(code, '    ')}\n", encoding="utf-8")
+        cells[1:] = measure(folder, "-c", f"import hil\n{code}"), measure(folder, "-m", "pytest", test.name)
+    row(work, *cells)
+
+
 def scenarios(folder, size):
     for name, preset in RUNS[size]:
         test = folder / "test_one.py"
         test.write_text(f"def test(bench):\n    assert bench.run({name!r}).passed\n", encoding="utf-8")
         row(
             f"`{name}` on `{preset}`",
-            measure(folder, "-m", "hil", "run", name, "--bench", preset),
+            measure(folder, "-m", "hil", "run", name, "--bench", preset, "--out", f"{name}-{preset}"),
             measure(folder, "-c", f"import hil; assert hil.run({name!r}, {preset!r}).passed"),
             measure(folder, "-m", "pytest", "-m", "sim", "--bench", preset, test.name),
         )
+    preset = RUNS[size][0][1]
+    record = f"reconstruct-{preset}"
+    each_interface(folder, f"Report of `reconstruct` on `{preset}`", ["report", record], None)
+    each_interface(folder, "Its replay", ["replay", record], f"assert hil.replay({record!r}).passed")
 
 
 def large(folder):
     example = Path(__file__).resolve().parents[1] / "examples" / "diffuser" / "bench.toml"
     for work, code in LARGE.items():
-        row(work, measure(folder, "-c", f"EXAMPLE = {str(example)!r}\n{code}"))
-    for name, write in FILES.items():
-        measure(folder, "-c", f"import hil, tifffile, numpy as np; path = {name!r}; {write}")
-        size_mb = (folder / name).stat().st_size / 1e6
-        row(f"`hil inspect {name}`, {size_mb:.0f} MB", measure(folder, "-m", "hil", "inspect", name))
-    measure(folder, "-m", "hil", "run", "tm", "--bench", "fibre", "--out", "tm")
-    for command in ("report", "replay"):
-        row(f"`hil {command}` of `tm` on `fibre`", measure(folder, "-m", "hil", command, "tm"))
+        each_interface(folder, work, None, f"EXAMPLE = {str(example)!r}\n{code}")
+
+
+def readers(folder):
+    for (name, write, read), scale in product(FILES, (1, 10)):
+        path = folder / f"{scale}-{name}"
+        measure(folder, "-c", f"{WRITER}; path, scale = {path.name!r}, {scale}\n{write}")
+        size_mb = sum(each.stat().st_size for each in (path.iterdir() if path.is_dir() else [path])) / 1e6
+        code = read and f"path = {path.name!r}; hil.{read}"
+        each_interface(folder, f"`{name}`, {size_mb:,.3g} MB", ["inspect", path.name], code)
 
 
 def rates():
@@ -146,4 +218,4 @@ if __name__ == "__main__":
             if part in RUNS:
                 scenarios(Path(scratch), part)
             else:
-                {"large": lambda: large(Path(scratch)), "rates": rates}[part]()
+                {"large": large, "readers": readers, "rates": lambda _: rates()}[part](Path(scratch))
