@@ -4,10 +4,11 @@ A float32 result can change in its last bits with the number of threads that sha
 is rendered by one single-threaded worker, and more threads only render more frames at once.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import TypeVar
 
@@ -20,29 +21,39 @@ Done = TypeVar("Done")
 
 
 def run_jobs(function: Callable[[Job], Done], jobs: Sequence[Job]) -> list[Done]:
-    """A lone job stays in this thread, and NumPy's BLAS keeps its threads for the exact products."""
+    """A lone job stays in this thread, and NumPy's BLAS keeps its threads for the exact products.
+
+    A job must not call into this module: it would wait for its own caller.
+    """
     if len(jobs) == 1:
         with one_torch_thread():
             return [function(jobs[0])]
-    with _blas().limit(limits=1):
+    with _turns(), _blas().limit(limits=1):
         return list(_pool(torch.get_num_threads()).map(function, jobs))
 
 
 @contextmanager
 def single_threaded() -> Iterator[None]:
     """For set-up, whose rounding must not depend on the thread count either."""
-    with _blas().limit(limits=1), one_torch_thread():
+    with one_torch_thread(), _blas().limit(limits=1):
         yield
 
 
 @contextmanager
 def one_torch_thread() -> Iterator[None]:
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
+    with _turns():
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(threads)
+
+
+@cache
+def _turns() -> AbstractContextManager:
+    """Thread counts are shared by the process, so callers who overlapped would restore each other's."""
+    return threading.RLock()
 
 
 @cache
@@ -65,3 +76,8 @@ def _pool(threads: int) -> ThreadPoolExecutor:
     list(pool.map(take_one_core, range(threads)))
     torch.set_num_threads(threads)  # the count that threads made later inherit
     return pool
+
+
+if hasattr(os, "register_at_fork"):  # a forked child has the pool and the lock, but not their threads
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_turns.cache_clear)
