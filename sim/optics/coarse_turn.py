@@ -20,7 +20,7 @@ from sim.optics.rotation import SMALL_TURN_RAD, surround, turn
 from sim.optics.separable import separable, separable_sum
 
 _FILL = 0.75  # the share of the coarse samples' band that the envelope takes
-_MARGIN = 4  # coarse samples beyond the target, for the interpolation
+_MARGIN = 8  # coarse samples beyond the target, for the interpolation
 
 
 def coarse_turn(
@@ -37,17 +37,15 @@ def coarse_turn(
     rows, columns = (math.ceil(side * target.pitch_m / pitch_m) + 2 * _MARGIN for side in target.shape)
     inner = replace(target, shape=(rows, columns), pitch_m=pitch_m)
     outer = surround(inner, source.rotation_rad)
+    saves = 4 * math.prod(outer.shape) <= min(math.prod(source.shape), math.prod(target.shape))
     steepest = band + _reach_m(outer) / spread
-    if 4 * math.prod(outer.shape) > min(math.prod(source.shape), math.prod(target.shape)) or any(
-        steepest > _FILL * Line.of(grid, 0).nyquist for grid in (source, target)
-    ):
+    if not saves or 2 * steepest * max(source.pitch_m, target.pitch_m) > _FILL:
         return None
 
     # At each coarse position stands a sample like the target's own, which takes the same mean of the field.
+    coarse = [Line(outer.axis(axis), target.pitch_m, target.pixelated) for axis in (0, 1)]
     waves = [
-        PlaneWaves(
-            Line.of(source, axis), Line(outer.axis(axis), target.pitch_m, target.pixelated), wavelength_m, b
-        )
+        PlaneWaves(Line.of(source, axis), coarse[axis], wavelength_m, b, Line.of(target, axis))
         for axis in (0, 1)
     ]
     response = gap_response(waves[0].frequencies, waves[1].frequencies, wavelength_m, b)

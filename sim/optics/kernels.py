@@ -77,7 +77,10 @@ class Line:
 class PlaneWaves:
     """Quadrature over the plane waves that join two lines across a gap."""
 
-    def __init__(self, source: Line, target: Line, wavelength_m: float, distance_m: float) -> None:
+    def __init__(
+        self, source: Line, target: Line, wavelength_m: float, distance_m: float, wanted: Line | None = None
+    ) -> None:
+        """`wanted` is the part of the target where errors count. By default, all of it."""
         self.source, self.target = source, target
         (first, last), (start, end) = source.edges_m, target.edges_m
         reach = max(end - first, last - start)
@@ -98,6 +101,7 @@ class PlaneWaves:
         envelopes = source.envelope(self.frequencies) * target.envelope(self.frequencies)
         self.weights = weights * limit * self.window * envelopes
         walk = wavelength_m * distance_m * self.frequencies
+        start, end = (wanted or target).edges_m
         overlap = np.minimum(last + walk, end) - np.maximum(first + walk, start)
         share = weights * envelopes**2 * np.maximum(overlap, 1e-9 * reach)
         self.share = share / share.sum()

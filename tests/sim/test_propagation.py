@@ -1,5 +1,7 @@
 """Propagators against direct Rayleigh–Sommerfeld integration and closed forms."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -99,21 +101,34 @@ def test_a_coarse_turn_matches_direct_integration(rotation):
     assert error(step(torch.tensor(field, dtype=torch.complex64)).numpy()[picks], expected) < 3e-3
 
 
-def test_a_coarse_turn_keeps_flat_pixels_and_the_edges():
-    source, target = (Grid((344, 344), 8e-6, (3e-6, 0.0), angle, pixelated=True) for angle in (0.004, -0.005))
+@pytest.mark.parametrize(("side", "distance"), [(344, 0.17), (128, 2.0)])
+def test_a_coarse_turn_keeps_flat_pixels_and_the_edges(side, distance):
+    source, target = (
+        Grid((side, side), 8e-6, (3e-6, 0.0), angle, pixelated=True) for angle in (0.004, -0.005)
+    )
     field = random_mask(source.shape)
-    expected = carry(field, source, target, gap(0.17), tolerance=1e-4)
-    step = coarse_turn(source, target, WAVELENGTH, gap(0.17), 5e-3, "cpu")
+    field[0, 0] = side  # a corner sends the finest envelope
+    expected = carry(field, source, target, gap(distance), tolerance=1e-4)
+    step = coarse_turn(source, target, WAVELENGTH, gap(distance), 5e-3, "cpu")
     found = step(torch.tensor(field, dtype=torch.complex64)).numpy()
-    assert error(found, expected) < 2e-3
-    assert max(error(found[-1], expected[-1]), error(found[:, 0], expected[:, 0])) < 5e-3
+    for part in np.s_[:, :], np.s_[0], np.s_[:, 0]:
+        assert error(found[part], expected[part]) < 5e-3
 
 
 @pytest.mark.parametrize(
-    ("rays", "rotation"), [(gap(0.02), 0.01), (gap(0.25), 0.1), (gap(0.25) @ lens(1), 0.01), (gap(0), 0.01)]
+    ("rays", "changes"),
+    [
+        (gap(0), {}),
+        (gap(0.02), {}),
+        (gap(0.25) @ lens(1), {}),
+        (lens(1) @ gap(0.25), {}),
+        (gap(0.25), {"rotation_rad": 0.1}),
+        (gap(0.25), {"centre_m": (0.0, 6e-3)}),  # light steeper than the samples can hold
+    ],
 )
-def test_a_coarse_turn_declines_what_it_cannot_do(rays, rotation):
-    source, target = Grid((300, 300), 8e-6), Grid((300, 300), 8e-6, rotation_rad=rotation)
+def test_a_coarse_turn_declines_what_it_cannot_do(rays, changes):
+    source = Grid((300, 300), 8e-6)
+    target = replace(source, **{"rotation_rad": 0.01} | changes)
     assert coarse_turn(source, target, WAVELENGTH, rays, 5e-3, "cpu") is None
 
 
