@@ -12,6 +12,7 @@ import time
 import numpy as np
 import torch
 
+from models.retrieval.first_guess import spectral_start
 from models.retrieval.probes import DenseProbes, FourierProbes
 from models.retrieval.rows import impose, retrieve
 
@@ -22,21 +23,6 @@ NOISE = 0.05
 def row_correlation(found: torch.Tensor, truth: torch.Tensor) -> float:
     overlap = (found * truth.conj()).sum(1).abs()
     return float((overlap / found.norm(dim=1) / truth.norm(dim=1)).mean())
-
-
-def spectral_start(probes: DenseProbes, amplitudes: torch.Tensor, noise: torch.Tensor) -> torch.Tensor:
-    """The direction that bright probes share and dark ones avoid, by eight power steps with momentum."""
-    intensities = amplitudes.square()
-    weights = intensities / (intensities + 1)
-    weights -= weights.mean(1, keepdim=True)
-    # The square of half the edge of the noise eigenvalues: the momentum that damps them fastest.
-    damping = weights.square().mean(1, keepdim=True) * probes.unknowns / probes.count
-    current, previous = noise, torch.zeros_like(noise)
-    for _ in range(8):
-        following = probes.adjoint(probes.forward(current).mul_(weights)) - damping * previous
-        scale = probes.count**0.5 / torch.view_as_real(following).flatten(1).norm(dim=1, keepdim=True)
-        current, previous = following * scale, current * scale
-    return current
 
 
 def gerchberg_saxton(

@@ -13,6 +13,9 @@ from models.retrieval.probes import Probes
 MAX_STEPS = 30
 SETTLED_VARIANCE = 0.001
 """A row is finished once its fields are believed to be this close, as a share of their power."""
+SPECTRAL_STEPS = 8
+TINY = 1e-30
+_LOST_VARIANCE = 0.9
 _START_POWER = 0.05  # of what chance gets right; claiming more sends a row after the noise
 
 
@@ -29,7 +32,7 @@ def first_guess(probes: Probes, amplitudes: Tensor, noise: Tensor) -> Tensor:
         guess[active] = coordinates
         unsettled = variance[:, 0] > SETTLED_VARIANCE * (sampling - 1)
         if not unsettled.any():
-            break
+            return guess
         if not unsettled.all():
             active, coordinates, fields, variance, intensities = (
                 each[unsettled] for each in (active, coordinates, fields, variance, intensities)
@@ -38,6 +41,9 @@ def first_guess(probes: Probes, amplitudes: Tensor, noise: Tensor) -> Tensor:
         spare = sampling + variance - 1
         fields = probes.forward(coordinates * (1 + 1 / spare)).addcmul_(fields, (-1 / spare).to(fields.dtype))
         variance = variance / spare
+    # Frames of little contrast are not the speckle that the beliefs assume, and teach them nothing.
+    if len(lost := active[variance[:, 0] > _LOST_VARIANCE]):
+        guess[lost] = spectral_start(probes, amplitudes[lost], noise[lost]) + 0.01 * noise[lost]
     return guess
 
 
@@ -50,6 +56,22 @@ def _add_amplitudes(fields: Tensor, variance: Tensor, intensities: Tensor) -> tu
     left = 1 - power.mul_(gain).mul_(gain).mean(1, keepdim=True)
     share = (left / variance).clamp_(0.01, 1 - 1e-5)
     return fields.mul_(gain.sub_(share).div_(1 - share)), variance * share / (1 - share)
+
+
+def spectral_start(probes: Probes, amplitudes: Tensor, noise: Tensor) -> Tensor:
+    """The direction that bright probes share and dark ones avoid, by power steps with momentum."""
+    intensities = amplitudes.square()
+    weights = intensities / (intensities + 1)
+    weights -= weights.mean(1, keepdim=True)
+    # The square of half the edge of the noise eigenvalues: the momentum that damps them fastest.
+    damping = weights.square().mean(1, keepdim=True) * probes.unknowns / probes.count
+    weights = weights.to(torch.complex64)
+    current, previous = noise, torch.zeros_like(noise)
+    for _ in range(SPECTRAL_STEPS):
+        following = probes.adjoint(probes.forward(current).mul_(weights)) - damping * previous
+        scale = (probes.count / power_of(following).sum(1, keepdim=True).clamp(min=TINY)).sqrt()
+        current, previous = following * scale, current * scale
+    return current
 
 
 def power_of(fields: Tensor) -> Tensor:

@@ -80,10 +80,10 @@ class FourierProbes:
 class DenseProbes:
     """Any probes [probe, input]. What they leave unexplored comes back as zero."""
 
-    block_rows = 256
+    block_rows = 64
 
     def __init__(self, fields: NDArray, device: str = "cpu") -> None:
-        probes = torch.tensor(fields, dtype=torch.complex128, device=device)
+        probes = torch.tensor(np.ascontiguousarray(fields, np.complex128), device=device)
         powers, directions = torch.linalg.eigh(probes.mH @ probes)
         explored = powers > powers[-1] * RANK_TOLERANCE**2
         whitening = directions[:, explored] * powers[explored].rsqrt()

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
 from devices.errors import InputError
-from models.retrieval.first_guess import first_guess, power_of
+from models.retrieval.first_guess import TINY, first_guess, power_of
 from models.retrieval.probes import DenseProbes, Probes
 from sim.workers import run_jobs
 
@@ -24,7 +24,6 @@ RESTARTS = 4
 MIN_SAMPLING = 4
 MAX_PROBE_VALUES = 2**28
 GPU_BLOCK_VALUES = 2**26
-TINY = 1e-30
 
 CONVERGED_CHANGE = 0.01
 """A row is finished once a round changes its misfit by less than this share."""
@@ -94,15 +93,18 @@ def retrieve(probes: Probes, frames: NDArray) -> Retrieval:
         matrix[rows[better]] = (probes.rows(found) * rms).cpu().numpy()[better]
         misfit[rows[better]], levels[rows] = errors.cpu().numpy()[better], rms[:, 0].cpu().numpy()
 
-    size = probes.block_rows if probes.device == "cpu" else max(1, GPU_BLOCK_VALUES // probes.count)
-    lit = frames.max(axis=0) > 0
+    on_cpu = probes.device == "cpu"
+    size = probes.block_rows if on_cpu else max(1, GPU_BLOCK_VALUES // probes.count)
+    lit = frames.max(axis=0).astype(np.float32) > 0
     misfit[~lit] = 0
     rows, restarts = np.flatnonzero(lit), 0
     for attempt in range(RESTARTS + 1):
         if not len(rows):
             break
         restarts += len(rows) if attempt else 0
-        run_jobs(partial(solve, attempt=attempt), np.split(rows, range(size, len(rows), size)))
+        blocks = np.split(rows, range(size, len(rows), size))
+        for together in [blocks] if on_cpu else [[block] for block in blocks]:  # one block fills a GPU
+            run_jobs(partial(solve, attempt=attempt), together)
         rows = _stalled(misfit, levels)
     return Retrieval(matrix, misfit, restarts)
 

@@ -78,6 +78,12 @@ def test_the_first_guess_is_nearly_right_in_a_dozen_steps(monkeypatch):
     assert correlation(probes.rows(guess).numpy(), truth, 1).mean() > 0.999
 
 
+def test_a_medium_that_hardly_mixes_is_retrieved():
+    probes, truth = np.exp(1j * np.angle(noise(0, 256, 32))), np.eye(32) + 1e-4 * noise(1, 32, 32)
+    found = retrieve_matrix(probes[::-1], np.abs(probes[::-1] @ truth.T) ** 2)
+    assert np.mean(correlation(found.matrix, truth, 1) > 0.99) > 0.75
+
+
 def test_rows_are_the_same_at_any_thread_count():
     probes = FourierProbes(100)
     frames = np.abs(fields_of(probes) @ noise(0, 101, 3 * probes.block_rows)) ** 2
