@@ -169,25 +169,32 @@ def rates():
     """On one thread: the time that the loop's matrix products would take at the peak rate, over its own."""
     import numpy as np
     import torch
+    from threadpoolctl import threadpool_limits
     from torch.utils._python_dispatch import TorchDispatchMode
 
     import hil
-    import sim.world
+    import sim.optics.exact
+    from hil.d2nn.design import untrained
+    from hil.d2nn.options import ClassifyOptions
+    from hil.d2nn.training import load_examples, train_masks
     from hil.fibre.measure import current_matrix
     from models.projection import closest_images
 
     torch.set_num_threads(1)
-    sim.world.run_jobs = lambda job, batches: list(map(job, batches))  # the counter sees only this thread
+    threadpool_limits(1)
+    terms, exact_product = Counter(), sim.optics.exact._product
+
+    def counted_exact_product(left, right):
+        terms[np.ones, np.complex128] += len(left) * right.numel()
+        return exact_product(left, right)
+
+    sim.optics.exact._product = counted_exact_product
 
     class Products(TorchDispatchMode):
-        def __init__(self):
-            super().__init__()
-            self.terms = Counter()
-
         def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):
             result = operator(*arguments, **keywords or {})
             if operator.overloadpacket.__name__ in ("mm", "bmm", "addmm", "matmul"):
-                self.terms[result.dtype] += result.numel() * arguments[-1].shape[-2]
+                terms[torch.ones, result.dtype] += result.numel() * arguments[-1].shape[-2]
             return result
 
     def seconds(work):
@@ -197,19 +204,36 @@ def rates():
         return time.perf_counter() - started
 
     def share(name, work):
-        with Products() as counted:
+        terms.clear()
+        with Products():
             work()
         ideal_s = 0.0
-        for dtype, terms in counted.terms.items():
-            square = torch.ones(1000, 1000, dtype=dtype)
-            ideal_s += terms / 1e9 * seconds(lambda square=square: square @ square)
+        for (ones, dtype), count in terms.items():
+            square = ones((1000, 1000), dtype=dtype)
+            ideal_s += count / 1e9 * seconds(lambda square=square: square @ square)
         row(name, f"{ideal_s / seconds(work):.0%}")
 
+    # The counter sees only this thread, which renders reads of up to 64 frames itself.
     with hil.open_bench("fibre") as bench:
         link, tm = current_matrix(bench)
         phases, targets = link.random_phases(256, ""), np.random.default_rng(0).random((100, len(tm.matrix)))
         share("Emulated `fibre` frames, noise and guards included", lambda: link.frames(phases))
         share("Optimising projections", lambda: closest_images(tm, targets, bench.gamma["slm"], 20))
+    with hil.open_bench("d2nn") as bench:
+        bench.set_view(region=hil.Region.centred((128, 128), bench.view().region.shape))
+        region = hil.Region.centred((200, 200), bench.dmd.spec.shape)
+        steps = [
+            hil.DmdPattern(planes, [1e-3], region) for planes in bench.rng("").random((64, 1, 200, 200)) < 0.5
+        ]
+        bench.snap(steps[:1])
+        share("Emulated `d2nn` frames", lambda: bench.snap(steps))
+        options = ClassifyOptions(epochs=3)
+        training, _, classes, _ = load_examples(options)
+        network = untrained(bench.file, options, classes)
+        share(
+            "Training the diffractive network",
+            lambda: train_masks(network, options, training, "cpu", bench.on_progress),
+        )
 
 
 if __name__ == "__main__":
