@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,6 +20,7 @@ from sim.optics.grid import Grid
 from sim.optics.light import Light, illumination, intensity
 from sim.optics.propagation import TOLERANCE, transfer
 from sim.optics.rays import Rays
+from sim.optics.separable import Transfer
 from sim.parts import Beam, Part, Reference
 from sim.reference_arm import ReferenceArm
 
@@ -50,7 +51,7 @@ class Moment(NamedTuple):
 class _Leg:
     """The parts between two planes, and the plane that they lead to."""
 
-    carry: Callable[[Tensor], Tensor]
+    carry: Transfer
     jones: NDArray[np.complex128]
     plane: Plane | None
 
@@ -102,7 +103,7 @@ class LightPath:
                 if self._arm:
                     self._arm.jones = part.jones() @ self._arm.jones
 
-    def _carrier(self, source: Grid, target: Grid, rays: Rays) -> Callable[[Tensor], Tensor]:
+    def _carrier(self, source: Grid, target: Grid, rays: Rays) -> Transfer:
         system, device = (source, target, self._world.wavelength_m, rays), self._world.device
         return coarse_turn(*system, TOLERANCE, device) or transfer(*system, device=device)
 

@@ -83,7 +83,7 @@ class DenseProbes:
     block_rows = 64
 
     def __init__(self, fields: NDArray, device: str = "cpu") -> None:
-        probes = torch.tensor(np.ascontiguousarray(fields, np.complex128), device=device)
+        probes = torch.as_tensor(np.array(fields, np.complex128, order="C"), device=device)
         powers, directions = torch.linalg.eigh(probes.mH @ probes)
         explored = powers > powers[-1] * RANK_TOLERANCE**2
         whitening = directions[:, explored] * powers[explored].rsqrt()

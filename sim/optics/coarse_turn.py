@@ -5,19 +5,17 @@ The spherical wave is round, so only the envelope has to be turned.
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import Tensor
 
 from sim.optics.grid import Grid
 from sim.optics.kernels import Line, PlaneWaves, gap_response, gap_terms
 from sim.optics.rays import Rays
 from sim.optics.rotation import SMALL_TURN_RAD, surround, turn
-from sim.optics.separable import separable, separable_sum
+from sim.optics.separable import Transfer, separable, separable_sum
 
 _FILL = 0.75  # the share of the coarse samples' band that the envelope takes
 _MARGIN = 8  # coarse samples beyond the target, for the interpolation
@@ -25,7 +23,7 @@ _MARGIN = 8  # coarse samples beyond the target, for the interpolation
 
 def coarse_turn(
     source: Grid, target: Grid, wavelength_m: float, rays: Rays, tolerance: float, device: str
-) -> Callable[[Tensor], Tensor] | None:
+) -> Transfer | None:
     """What `transfer` gives, or None for a system that this does not suit or speed up."""
     (a, b), (c, _) = rays
     angle = abs(target.rotation_rad - source.rotation_rad)
