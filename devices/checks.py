@@ -13,7 +13,8 @@ MAX_BINNING = 8
 
 def check_range(device: str, setting: str, value: float, low: float, high: float) -> None:
     if not low <= value <= high:
-        raise OutOfRangeError(f"{device}: {setting} = {value:g} is outside {low:g} to {high:g}")
+        shown = repr(float(value)) if f"{value:g}" in (f"{low:g}", f"{high:g}") else f"{value:g}"
+        raise OutOfRangeError(f"{device}: {setting} = {shown} is outside {low:g} to {high:g}")
 
 
 def check_region(device: str, region: Region, shape: tuple[int, int]) -> None:

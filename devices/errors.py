@@ -27,3 +27,7 @@ class DeviceTimeoutError(DeviceError):
 
 class SafetyError(BenchError):
     """Going on would be unsafe."""
+
+
+class MeterCheckError(SafetyError, DeviceError):
+    """The attenuators could not be vouched for. The message begins with the name of the device at fault."""

@@ -3,16 +3,16 @@
 import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from devices.contracts import Frames, Region, Sequencer
-from devices.errors import BenchError, DeviceTimeoutError, InputError
+from devices.contracts import Frames
+from devices.errors import BenchError, DeviceError, DeviceTimeoutError, InputError
 from hil.events import log
-from hil.patterns import DmdPattern, Pattern, SlmPattern, Step, patterns_of
+from hil.patterns import DmdPattern, Pattern, SlmPattern, Step, look_alike, patterns_of
 
 if TYPE_CHECKING:
     from hil.bench import Bench
@@ -20,29 +20,20 @@ if TYPE_CHECKING:
 BLOCK_FRAMES = 256
 BLOCK_BYTES = 2**26
 
+FixedStep = list[Pattern]
+"""A step whose patterns are our own copies, each with its panel's name."""
+
 
 class TransientError(BenchError):
     """Frames that cannot be trusted, but may come right if they are taken again."""
-
-
-@dataclass(frozen=True)
-class View:
-    """A camera's settings, as it applied them."""
-
-    region: Region
-    binning: int
-    exposure_s: float
 
 
 class Acquirer:
     """Frames come in blocks. A block is the unit of checks and retries; a chunk only that of reads."""
 
     def __init__(self, bench: "Bench") -> None:
-        self._bench = bench
+        self._bench, self._state = bench, bench.state
         self._settings = bench.file.acquisition
-        self.shown: dict[str, Pattern] = {}
-        self._periods_s: dict[str, float] = {}
-        self._settled_at_s = 0.0
         self._newest: dict[str, np.ndarray] = {}
         self.noisy: set[str] = set()
         """The cameras known to have noise, whose frames therefore never repeat."""
@@ -53,43 +44,70 @@ class Acquirer:
     def panel_of(self, pattern: Pattern) -> str:
         return self._bench.name_of("slm" if isinstance(pattern, SlmPattern) else "dmd", pattern.device)
 
-    def show(self, step: Step, settle_s: float | None = None) -> None:
-        """Send the patterns that are not up already, and note when they will have settled."""
-        bench = self._bench
-        for pattern in patterns_of(step):
-            name = self.panel_of(pattern)
-            if self.shown.get(name) is pattern:
-                continue
-            self.shown.pop(name, None)
-            if isinstance(pattern, SlmPattern):
-                bench.devices[name].show(pattern.codes, pattern.region)
-            else:
-                applied_s = bench.devices[name].show(pattern.planes, pattern.durations_s, pattern.region)
-                self._periods_s[name] = sum(applied_s) if len(applied_s) > 1 else 0.0
-            self.shown[name] = pattern
-            wait_s = bench.settle_s[name] if settle_s is None else settle_s
-            self._settled_at_s = max(self._settled_at_s, bench.clock.now() + wait_s)
+    def fix(self, step: Step) -> FixedStep:
+        """Take a step's pixels as they are now."""
+        return [pattern.fixed(self.panel_of(pattern)) for pattern in patterns_of(step)]
 
-    def settle(self) -> None:
-        self._bench.clock.sleep(self._settled_at_s - self._bench.clock.now())
+    def show(self, step: Step) -> None:
+        self._send(self.fix(step))
+
+    def _send(self, step: Iterable[Pattern]) -> None:
+        """Send the patterns that are not up already."""
+        for pattern in step:
+            showing = self._state.showing.get(panel := str(pattern.device))
+            if showing is None or not look_alike(showing.pattern, pattern):
+                self._state.send(panel, pattern)
+
+    def settle(self, wait_s: float | None = None) -> None:
+        """Let each panel have its own wait since its last pattern, or else `wait_s`."""
+        bench = self._bench
+        settled_s = [
+            showing.sent_s + (bench.settle_s[name] if wait_s is None else wait_s)
+            for name, showing in self._state.showing.items()
+        ]
+        bench.clock.sleep(max(settled_s, default=0.0) - bench.clock.now())
+
+    @contextmanager
+    def keeping_patterns(self) -> Iterator[None]:
+        """Put back afterwards what the panels show now."""
+        before = self._state.patterns().values()
+        try:
+            yield
+        except BenchError:
+            with suppress(DeviceError):
+                self._send(before)
+            raise
+        self._send(before)
 
     def blocks(self, steps: Iterable[Step], camera: str, settle_s: float | None = None) -> Iterator[Frames]:
-        steps = iter([steps] if isinstance(steps, SlmPattern | DmdPattern) else steps)
-        frame_bytes = 2 * math.prod(self._bench.views[camera].region.shape)
-        for first in steps:
-            step_bytes = sum(
-                (p.codes if isinstance(p, SlmPattern) else p.planes).nbytes for p in patterns_of(first)
-            )
+        return (self.take(block, camera, settle_s) for block in self.split(steps, camera))
+
+    def split(self, steps: Iterable[Step], camera: str) -> Iterator[Iterator[FixedStep]]:
+        """The steps in blocks, each of which must be taken before the next is asked for."""
+        fixed = self._fixed_steps([steps] if isinstance(steps, SlmPattern | DmdPattern) else steps)
+        for first in fixed:
+            frame_bytes = 2 * math.prod(self._bench.view(camera).region.shape)
+            step_bytes = sum(pattern.pixels.nbytes for pattern in first)
             size = min(BLOCK_FRAMES, max(1, BLOCK_BYTES // (frame_bytes + step_bytes)))
-            frames = self._with_retries(chain([first], islice(steps, size - 1)), camera, settle_s)
-            self.frames += len(frames)
-            self.digest.update(np.ascontiguousarray(frames.pixels, "<u2").data)
-            yield frames
+            yield chain([first], islice(fixed, size - 1))
 
-    def _with_retries(self, steps: Iterator[Step], camera: str, settle_s: float | None) -> Frames:
-        before, taken = list(self.shown.values()), list[Step]()
+    def _fixed_steps(self, steps: Iterable[Step]) -> Iterator[FixedStep]:
+        changes = self._state.changes
+        before = changes.total()
+        for step in steps:
+            if changes.total() != before:
+                raise InputError(
+                    "a generator of steps changed a device. It runs during the frame before, and not again "
+                    "for a retry: yield only patterns, and change devices between calls to bench.measure"
+                )
+            yield self.fix(step)
+            before = changes.total()
 
-        def replayable() -> Iterator[Step]:
+    def take(self, steps: Iterator[FixedStep], camera: str, settle_s: float | None = None) -> Frames:
+        """One block's frames, taken again after a transient fault."""
+        before, taken = self._state.patterns().values(), list[FixedStep]()
+
+        def replayable() -> Iterator[FixedStep]:
             yield from tuple(taken)
             for step in steps:
                 taken.append(step)
@@ -97,38 +115,42 @@ class Acquirer:
 
         for attempt in range(self._settings.retries + 1):
             try:
-                return self._checked(self._take(replayable(), camera, settle_s), camera)
+                if attempt:
+                    self._send(before)
+                frames = self._checked(self._take(replayable(), camera, settle_s), camera)
+                break
             except (TransientError, DeviceTimeoutError) as error:
                 if attempt == self._settings.retries:
                     raise type(error)(f"{error} (still so after {attempt} retries)") from None
                 self.note_retry(error)
-                self.show(before)
-        raise AssertionError("unreachable")
+        self.frames += len(frames)
+        self.digest.update(np.ascontiguousarray(frames.pixels, "<u2").data)
+        return frames
 
     def note_retry(self, error: BenchError) -> None:
         self.retries.append(f"after frame {self.frames}: {error}")
         log.warning("retry", frame=self.frames, cause=str(error))
 
-    def _take(self, steps: Iterator[Step], camera: str, settle_s: float | None) -> list[Frames]:
+    def _take(self, steps: Iterator[FixedStep], camera: str, settle_s: float | None) -> list[Frames]:
         pacer = self._bench.file.devices[camera].setup.triggered_by
-        if pacer and settle_s is None and isinstance(self._bench.devices[pacer], Sequencer):
+        if pacer and settle_s is None and hasattr(self._bench.devices[pacer], "play"):
             listed = list(steps)
             if sequence := self._as_sequence(listed, pacer, camera):
                 return self._play(sequence, pacer, camera)
             steps = iter(listed)
         return self._step(steps, camera, settle_s)
 
-    def _step(self, steps: Iterator[Step], name: str, settle_s: float | None) -> list[Frames]:
+    def _step(self, steps: Iterator[FixedStep], name: str, settle_s: float | None) -> list[Frames]:
         bench, camera = self._bench, self._bench.devices[name]
-        exposure_s = bench.views[name].exposure_s
+        exposure_s = bench.view(name).exposure_s
         timeout_s = exposure_s + self._settings.timeout_s
         camera.arm()
         chunks, triggered_s = [], []
         step = next(steps, None)
         while step is not None:
-            self.show(step, settle_s)
+            self._send(step)
             self._check_periods(name, exposure_s)
-            self.settle()
+            self.settle(settle_s)
             triggered_s.append(bench.clock.now())
             camera.trigger()
             step = next(steps, None)  # prepared while the camera exposes
@@ -144,9 +166,11 @@ class Acquirer:
         return chunks
 
     def _check_periods(self, camera: str, exposure_s: float) -> None:
-        for dmd, period_s in self._periods_s.items():
+        for dmd, showing in self._state.showing.items():
+            pattern, period_s = showing.pattern, showing.period_s
             if (
-                period_s
+                isinstance(pattern, DmdPattern)
+                and len(pattern.planes) > 1
                 and self._settings.guards
                 and abs(math.remainder(exposure_s, period_s)) > exposure_s / 200
             ):
@@ -155,28 +179,28 @@ class Acquirer:
                     "planes and would see wrong greys; use a whole number of periods"
                 )
 
-    def _as_sequence(self, steps: Sequence[Step], pacer: str, camera: str) -> list[DmdPattern]:
+    def _as_sequence(self, steps: Sequence[FixedStep], pacer: str, camera: str) -> list[DmdPattern]:
         """The steps as a hardware sequence, if each is one exposure of that DMD alone."""
-        sequence = [step for step in steps if isinstance(step, DmdPattern) and self.panel_of(step) == pacer]
+        alone = [step[0] for step in steps if len(step) == 1]
+        sequence = [each for each in alone if isinstance(each, DmdPattern) and each.device == pacer]
         if len(sequence) != len(steps) or len({(p.region, tuple(p.durations_s)) for p in sequence}) > 1:
             return []
-        fits = math.isclose(sum(sequence[0].durations_s), self._bench.views[camera].exposure_s, rel_tol=0.002)
+        fits = math.isclose(sum(sequence[0].durations_s), self._bench.view(camera).exposure_s, rel_tol=0.002)
         return sequence if fits and len(sequence) > 1 else []
 
     def _play(self, sequence: Sequence[DmdPattern], pacer: str, name: str) -> list[Frames]:
-        dmd, camera, view = self._bench.devices[pacer], self._bench.devices[name], self._bench.views[name]
+        dmd, camera, view = self._bench.devices[pacer], self._bench.devices[name], self._bench.view(name)
         first = sequence[0]
         rest_s = view.region.height * view.binning * camera.spec.line_time_s + 1e-3
         size = max(1, min(self._settings.chunk, dmd.spec.max_planes // len(first.planes)))
         self.settle()
-        self.shown.pop(pacer, None)
-        self._periods_s.pop(pacer, None)
         camera.arm(external=True)
         chunks = []
         for start in range(0, len(sequence), size):
             planes = np.stack([pattern.planes for pattern in sequence[start : start + size]])
             dmd.play(planes, first.durations_s, first.region, rest_s)
             chunks.append(camera.read(len(planes), view.exposure_s + self._settings.timeout_s))
+        self._send(sequence[-1:])  # a sequence ends dark, but a panel keeps its last pattern
         return chunks
 
     def _checked(self, chunks: Sequence[Frames], camera: str) -> Frames:

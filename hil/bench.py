@@ -1,6 +1,6 @@
 """An open bench: what a scenario sees, on every target."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
@@ -9,18 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from devices.clock import Clock
-from devices.codecs import GammaTable
+from devices.codecs import TAU, GammaTable
 from devices.contracts import Camera, Dmd, Frames, Laser, PhaseModulator, PowerMeter, Region
 from devices.errors import DeviceTimeoutError, InputError
-from hil.acquisition import Acquirer, View
+from hil.acquisition import Acquirer
 from hil.benchfile import BenchFile
 from hil.files.curves import read_gamma
 from hil.files.flatness import read_flatness
-from hil.guards.levels import check_levels
+from hil.guards.levels import Darkness, check_levels
 from hil.guards.sentinel import Sentinel
-from hil.lighting import Lighting, Noted
+from hil.lighting import Lighting
 from hil.outcome import Exhibit
-from hil.patterns import SlmPattern, Step, enlarge
+from hil.patterns import DmdPattern, SlmPattern, Step, enlarge
+from hil.state import BenchState, View
 from sim.noise import keyed_rng
 
 if TYPE_CHECKING:
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 Value = TypeVar("Value")
 
 _DARK_FRAMES = 4
+_SATURATED = 1e-3
 
 
 class Bench:
@@ -47,15 +49,13 @@ class Bench:
         """Use `hil.open_bench` to get one. `compute` is the torch device for the models."""
         self.file = file.nominal()
         self.clock, self.target, self.seed, self.compute = clock, target, seed, compute
-        self.devices: dict[str, Any] = {
-            name: Noted(device) if file.devices[name].kind in ("laser", "shutter") else device
-            for name, device in devices.items()
-        }
+        # A driver closes its shutter on opening. An emulator starts as someone else left it, open.
+        self.state = BenchState(self.file, devices, clock, shutters_open=target == "sim")
+        self.devices = self.state.devices
         self._names = {entry.kind: file.names(entry.kind) for entry in file.devices.values()}
         self.settle_s: dict[str, float] = {}
         self.gamma: dict[str, GammaTable] = {}
         self.flatness_rad: dict[str, NDArray] = {}
-        self.views: dict[str, View] = {}
         self.kept: dict[Any, Any] = {}
         """What earlier steps measured and later ones may reuse, such as the calibration and the matrix."""
         self.exhibits: list[Exhibit] = []
@@ -68,7 +68,7 @@ class Bench:
         self.acquirer = Acquirer(self)
         self.lighting = Lighting(self)
         self.sentinel = Sentinel(self)
-        self._darks: dict[tuple[str, View], NDArray[np.float32]] = {}
+        self._darks: dict[tuple[str, View], Darkness] = {}
         for name, entry in file.devices.items():
             if entry.kind in self.UNCALIBRATED_SETTLE_S:
                 given_s = entry.setup.settle_s
@@ -131,6 +131,11 @@ class Bench:
             raise InputError(
                 f"a phase pattern is real, with rows and columns, not {phase.dtype} {phase.shape}"
             )
+        if phase.dtype.kind in "bu" or (phase.dtype.kind == "i" and np.abs(phase).max(initial=0) > TAU):
+            raise InputError(
+                f"phase_pattern takes radians, and these {phase.dtype} values look like grey levels: show "
+                "them with hil.SlmPattern(codes, region), or convert them to radians as floats"
+            )
         shape = phase.shape[0] * zoom, phase.shape[1] * zoom
         region = Region(*region) if region else Region.centred(shape, self.devices[name].spec.shape)
         if name in self.flatness_rad:
@@ -140,11 +145,14 @@ class Bench:
     def view(self, camera: str | None = None) -> View:
         """A camera's present settings. At first they are the bench file's."""
         name = self.name_of("camera", camera)
-        if name not in self.views:
-            device, setup = self.devices[name], self.file.devices[name].setup
-            region = device.set_window(setup.search_window(device.spec), setup.binning)
-            self.views[name] = View(region, setup.binning, device.set_exposure(setup.exposure_s))
-        return self.views[name]
+        device, setup, state = self.devices[name], self.file.devices[name].setup, self.state
+        if state.applied(name, "set_window") is None:
+            first = setup.search_window(device.spec), setup.binning
+            device.set_window(*state.last_applied(name, "set_window") or first)
+        if state.applied(name, "set_exposure") is None:
+            device.set_exposure(state.last_applied(name, "set_exposure") or setup.exposure_s)
+        region, binning = state.applied(name, "set_window")
+        return View(region, binning, state.applied(name, "set_exposure"))
 
     def set_view(
         self,
@@ -156,14 +164,13 @@ class Bench:
     ) -> View:
         """Change some of a camera's settings, and return what it applied."""
         name, old = self.name_of("camera", camera), self.view(camera)
-        binning, applied_s = binning or old.binning, old.exposure_s
+        binning = binning or old.binning
         region = Region(*(region or (edge * old.binning // binning for edge in old.region)))
         if (region, binning) != (old.region, old.binning):
-            region = self.devices[name].set_window(region, binning)
-            self.views[name] = View(region, binning, applied_s)
-        if exposure_s not in (None, applied_s):
-            self.views[name] = View(region, binning, self.devices[name].set_exposure(exposure_s))
-        return self.views[name]
+            self.devices[name].set_window(region, binning)
+        if exposure_s not in (None, old.exposure_s):
+            self.devices[name].set_exposure(exposure_s)
+        return self.view(name)
 
     @contextmanager
     def keeping_view(self, camera: str | None = None) -> Iterator[None]:
@@ -176,15 +183,19 @@ class Bench:
 
     def dark(self, camera: str | None = None) -> NDArray[np.float32]:
         """The mean frame without light at the present settings, measured when first needed."""
+        return self.darkness(camera).mean
+
+    def darkness(self, camera: str | None = None) -> Darkness:
+        """That frame, with its noise and its hot pixels."""
         key = name, _ = self.name_of("camera", camera), self.view(camera)
         if key not in self._darks:
-            self.lighting.darken()
-            pixels = Frames.join(self.acquirer.blocks([()] * _DARK_FRAMES, name)).pixels
-            if np.count_nonzero(pixels[0] != pixels[-1]) > 32:
+            with self.lighting.darkened():
+                frames = Frames.join(self.acquirer.blocks([()] * _DARK_FRAMES, name))
+            if np.count_nonzero(frames.pixels[0] != frames.pixels[-1]) > 32:
                 self.acquirer.noisy.add(name)
             if len(self._darks) >= 8:
                 del self._darks[next(iter(self._darks))]
-            self._darks[key] = pixels.mean(axis=0, dtype=np.float32)
+            self._darks[key] = Darkness.of(name, frames)
         return self._darks[key]
 
     def show(self, step: Step) -> None:
@@ -206,7 +217,7 @@ class Bench:
         *,
         label: str | None = None,
         count: int | None = None,
-        saturated: float = 1e-3,
+        saturated: float = _SATURATED,
     ) -> Iterator[Frames]:
         """One guarded frame for each step, streamed in blocks of up to 256.
 
@@ -214,11 +225,28 @@ class Bench:
             label: Shows a progress bar, over `count` steps if they are a generator.
             saturated: The share of pixels that may saturate on average. One frame may have ten times that.
         """
+        if isinstance(steps, SlmPattern | DmdPattern):
+            steps = [steps]
+        if isinstance(steps, Sequence):  # the caller may edit it before the stream gets there
+            copies = {key: self.acquirer.fix(step) for key, step in {id(s): s for s in steps}.items()}
+            steps = [copies[id(step)] for step in steps]
+        return self._stream(steps, camera, label=label, count=count, saturated=saturated)
+
+    def _stream(
+        self,
+        steps: Iterable[Step],
+        camera: str | None,
+        *,
+        label: str | None = None,
+        count: int | None = None,
+        saturated: float = _SATURATED,
+    ) -> Iterator[Frames]:
         name = self.name_of("camera", camera)
-        dark = self.dark(name)
-        self.lighting.on()
         total, done = len(steps) if isinstance(steps, Sized) else count, 0
-        for frames in self.acquirer.blocks(steps, name):
+        for block in self.acquirer.split(steps, name):
+            dark = self.darkness(name)  # between blocks, the caller may have changed any setting
+            self.lighting.on()
+            frames = self.acquirer.take(block, name)
             if self.file.acquisition.guards:
                 check_levels(self, name, frames, dark, saturated)
                 self.sentinel.check_if_due()
@@ -232,7 +260,7 @@ class Bench:
     ) -> NDArray[np.float32]:
         """All of `acquire`'s frames [step, row, column], less the dark frame."""
         dark = self.dark(camera)
-        blocks = [frames.pixels - dark for frames in self.acquire(steps, camera, **options)]
+        blocks = [frames.pixels - dark for frames in self._stream(steps, camera, **options)]
         return np.concatenate(blocks) if blocks else np.empty((0, *dark.shape), np.float32)
 
     def ask(self, query: Callable[[], Value]) -> Value:

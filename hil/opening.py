@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from devices.clock import Clock, VirtualClock, WallClock
 from devices.drivers.registry import open_driver
@@ -18,6 +19,10 @@ from hil.safety.session import Openers, Session
 from hil.safety.shutdown import controls_light, dark_on_signals
 from hil.safety.watchdog import Watchdog
 from hil.validation import choose
+from hil.waits import counting_sleeps
+
+if TYPE_CHECKING:
+    from sim.world import World
 
 TARGETS = ("sim", "wire", "hardware")
 
@@ -45,6 +50,8 @@ def open_bench(
     if seed < 0:
         raise InputError(f"the seed must be 0 or more, not {seed}")
     clock = VirtualClock() if target == "sim" else WallClock()
+    if file.safety.sample:
+        choose({**file.devices, **file.parts}, file.safety.sample, "safety.sample: the name")
     session, watchdog = Session(file.layout.specs), None
 
     def objection() -> str | None:
@@ -60,7 +67,10 @@ def open_bench(
         if target == "hardware":
             openers, watchdog = _hardware(file, clock, session, stack)
         else:
-            openers = _emulated(file, clock, seed, compute, stack if target == "wire" else None)
+            from hil.emulation import build_world
+
+            world = build_world(file, clock, seed, compute)
+            openers = _emulated(file, world, stack if target == "wire" else None)
         if target != "sim":
             # On the wire, a signal may interrupt a stand-in that the laser's own would then wait for.
             stack.enter_context(dark_on_signals(session.devices.values() if target == "hardware" else []))
@@ -68,11 +78,18 @@ def open_bench(
         if not allow_absent:
             session.require_all()
         devices = {name: session.devices[name] for name in file.devices}
-        devices |= {name: GuardedLaser(devices[name], file, objection) for name in file.names("laser")}
+        for name in file.names("laser"):
+            devices[name] = GuardedLaser(devices[name], file, objection, lambda: opened)
         opened = Bench(file, devices, clock, target, seed, compute)
         if target == "sim":
             opened.reopen = partial(open_bench, file, seed=seed, compute=compute)
+            stack.enter_context(counting_sleeps(clock, lambda: opened.state.caller))
         yield opened
+    if target != "hardware" and (unmet := world.withdraw_faults()):
+        raise InputError(
+            f"the fault {', '.join(unmet)} never struck: only {world.frames} frames were taken. "
+            "Give it an earlier frame"
+        )
 
 
 def check_compute(compute: str) -> None:
@@ -84,12 +101,11 @@ def check_compute(compute: str) -> None:
             raise InputError(f"torch cannot compute on {compute!r} here: choose from {', '.join(known)}")
 
 
-def _emulated(file: BenchFile, clock: Clock, seed: int, compute: str, wire: ExitStack | None) -> Openers:
+def _emulated(file: BenchFile, world: "World", wire: ExitStack | None) -> Openers:
     """The emulators themselves, or with `wire` the drivers of stand-ins that it keeps running."""
-    from hil.emulation import build_world
     from sim.wire.stand_in import Shared, stand_in
 
-    emulators = build_world(file, clock, seed, compute).devices
+    emulators, clock = world.devices, world.clock
     if wire is None:
         return {name: partial(emulators.get, name) for name in emulators}
     lock = threading.RLock()

@@ -8,9 +8,6 @@ from numpy.typing import NDArray
 
 from devices.contracts import Codes, Planes, Region
 from devices.errors import InputError
-from devices.specs import DmdSpec, SlmSpec
-
-_BLOCK_PX = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +17,14 @@ class SlmPattern:
     device: str | None = None
     """By default, the bench's first SLM."""
 
+    @property
+    def pixels(self) -> NDArray:
+        return self.codes
+
+    def fixed(self, device: str) -> "SlmPattern":
+        """A copy for `device`, which later edits to this pattern leave alone."""
+        return SlmPattern(np.array(self.codes, order="C"), Region(*self.region), device)
+
 
 @dataclass(frozen=True, eq=False)
 class DmdPattern:
@@ -28,6 +33,15 @@ class DmdPattern:
     region: Region
     device: str | None = None
     """By default, the bench's first DMD."""
+
+    @property
+    def pixels(self) -> NDArray:
+        return self.planes
+
+    def fixed(self, device: str) -> "DmdPattern":
+        """A copy for `device`, which later edits to this pattern leave alone."""
+        planes = np.array(self.planes, order="C")
+        return DmdPattern(planes, tuple(self.durations_s), Region(*self.region), device)
 
 
 Pattern = SlmPattern | DmdPattern
@@ -42,16 +56,17 @@ def patterns_of(step: Step) -> Sequence[Pattern]:
     return patterns
 
 
-def random_blocks(name: str, spec: SlmSpec | DmdSpec, rng: np.random.Generator) -> Pattern:
-    """Speckle that needs no calibration, over the whole panel since the beam may be anywhere on it."""
-    whole = Region(0, 0, *spec.shape)
-    coarse = rng.random([side // _BLOCK_PX + 1 for side in spec.shape])
-    if isinstance(spec, DmdSpec):
-        planes = enlarge(coarse < 0.5, _BLOCK_PX)[None, *whole.slices]
-        return DmdPattern(planes, [max(1e-3, spec.min_plane_s)], whole, name)
-    return SlmPattern(
-        enlarge((coarse * 2**spec.bits).astype(np.uint16), _BLOCK_PX)[whole.slices], whole, name
-    )
+def look_alike(first: Pattern, second: Pattern) -> bool:
+    """Whether one panel would show the same for both."""
+    if first.region != second.region or getattr(first, "durations_s", ()) != getattr(
+        second, "durations_s", ()
+    ):
+        return False
+    ours, theirs = first.pixels, second.pixels
+    if ours.shape != theirs.shape or ours.dtype != theirs.dtype:
+        return False
+    middle = first.region.height // 2  # one row tells most patterns apart
+    return ours[..., middle, :].tobytes() == theirs[..., middle, :].tobytes() and np.array_equal(ours, theirs)
 
 
 def enlarge(pixels: NDArray, zoom: int) -> NDArray:

@@ -13,6 +13,8 @@ FORMAT = 1
 
 @dataclass(repr=False)
 class Result:
+    """A run's metrics and verdict. It is true if the run passed."""
+
     scenario: str
     bench: str
     target: str
@@ -26,6 +28,8 @@ class Result:
     error: str | None = None
     """Why the run stopped, if the bench misbehaved."""
     folder: Path | None = None
+    recorded_failures: list[str] | None = None
+    """For a result read from a record: its verdict then, which stands whatever later rules say."""
 
     @property
     def metrics(self) -> dict[str, float]:
@@ -35,15 +39,23 @@ class Result:
     def failures(self) -> list[str]:
         if self.error:
             return [self.error]
+        if self.recorded_failures is not None:
+            return self.recorded_failures
+        values = dict.fromkeys(self.limits, math.nan) | self.metrics
+        wanted = {name: self.limits.get(name, Limit()) for name in values}
         return [
-            f"{name} = {self.metrics.get(name, math.nan):.4g}, but must be {limit}"
-            for name, limit in self.limits.items()
-            if not limit.admits(self.metrics.get(name, math.nan))
+            f"{name} = {value:.4g}, but must be {wanted[name] if math.isfinite(value) else 'a finite number'}"
+            for name, value in values.items()
+            if not wanted[name].admits(value)
         ]
 
     @property
     def passed(self) -> bool:
         return not self.failures
+
+    def __bool__(self) -> bool:
+        """So that `assert bench.run(...)` asserts the verdict."""
+        return self.passed
 
     def to_json(self) -> dict[str, Any]:
         """The contents of `result.json`."""

@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
 from itertools import count
@@ -26,6 +26,11 @@ from hil.records.results import store_result
 from hil.records.store import RecordError, RecordWriter, create_record, open_writer
 from hil.result import FORMAT, Result
 from hil.scenarios import Scenario, find_scenario
+
+Closing = AbstractContextManager[object]
+"""Ends after a run's last frame and before its verdict, so that a bench that fails to close fails the run."""
+
+_OWN_FILES = ("result.json", "report.html", "arrays.npz", "events.jsonl", "run.h5")
 
 
 def run(
@@ -50,24 +55,27 @@ def run(
     file = load_bench(bench, overrides)
     found = find_scenario(scenario, file.folder)
     chosen = found.options_for(file, options).model_dump(mode="json", include=set(options))
-    with open_bench(
-        file,
-        target,
-        seed=seed,
-        compute=compute,
-        allow_emission=allow_emission,
-        allow_absent=found.name == "health",
-    ) as opened:
+    with ExitStack() as closing:
+        opened = closing.enter_context(
+            open_bench(
+                file,
+                target,
+                seed=seed,
+                compute=compute,
+                allow_emission=allow_emission,
+                allow_absent=found.name == "health",
+            )
+        )
         opened.on_progress = progress or opened.on_progress
         if out is None or not record:
-            return run_on(opened, found, options, out)
+            return run_on(opened, found, options, out, closing)
         header = describe_run(opened, file, found.name, chosen)
         inputs = named_files({"bench": file.table, "options": chosen}, file.folder)
         path = create_record(claim_folder(Path(out)), header, inputs)
         try:
             with open_writer(path, sync=target != "sim") as writer:
                 recorded = bench_over(Recorder(writer, sender(opened)), file, header, opened)
-                return run_recorded(recorded, writer, found, options)
+                return run_recorded(recorded, writer, found, options, closing)
         except InputError:
             # Bad input is no run, so its folder is left free, unless that would lose real frames.
             if target != "hardware" or not recorded.acquirer.frames:
@@ -76,26 +84,33 @@ def run(
 
 
 def run_recorded(
-    bench: Bench, writer: RecordWriter, name: str | Scenario, changes: Mapping[str, Any]
+    bench: Bench, writer: RecordWriter, name: str | Scenario, changes: Mapping[str, Any], closing: Closing
 ) -> Result:
     """The verdict goes into the record last, so a run that has none can be resumed."""
-    result, error = _run_in(bench, name, changes, writer.path.parent)
+    result, error = _run_in(bench, name, changes, writer.path.parent, closing)
     store_result(writer, result, bench, device_failed=isinstance(error, DeviceError))
     if error:
         raise error
     return result
 
 
-def run_on(bench: Bench, name: str | Scenario, changes: Mapping[str, Any], out: Path | str | None) -> Result:
+def run_on(
+    bench: Bench,
+    name: str | Scenario,
+    changes: Mapping[str, Any],
+    out: Path | str | None,
+    closing: Closing | None = None,
+) -> Result:
     """A limit that is missed gives a failed result. A bench that misbehaves is saved as one, then raised."""
-    result, error = _run_in(bench, name, changes, None if out is None else claim_folder(Path(out)))
+    folder = None if out is None else claim_folder(Path(out))
+    result, error = _run_in(bench, name, changes, folder, closing or nullcontext())
     if error:
         raise error
     return result
 
 
 def _run_in(
-    bench: Bench, name: str | Scenario, changes: Mapping[str, Any], folder: Path | None
+    bench: Bench, name: str | Scenario, changes: Mapping[str, Any], folder: Path | None, closing: Closing
 ) -> tuple[Result, BenchError | None]:
     scenario = find_scenario(name, bench.file.folder)
     options, limits = scenario.options_for(bench.file, changes), scenario.limits_for(bench.file)
@@ -109,7 +124,7 @@ def _run_in(
             "run started", scenario=scenario.name, bench=bench.file.name, target=bench.target, seed=bench.seed
         )
         try:
-            with _dark_on_failure(bench):
+            with closing, _dark_on_failure(bench):
                 outcome = _guarded(bench, scenario, options)
         except BenchError as caught:
             error = caught
@@ -130,7 +145,7 @@ def _run_in(
             acquirer.digest.hexdigest(),
             bench.clock.now() - start_s,
             acquirer.retries,
-            str(error) if error else None,
+            "\n".join([str(error), *getattr(error, "__notes__", [])]) if error else None,
             folder,
         )
         log.info("run ended", passed=result.passed, metrics=result.metrics, failures=result.failures)
@@ -150,7 +165,7 @@ def _dark_on_failure(bench: Bench) -> Iterator[None]:
         yield
     except BaseException:
         with suppress(HilError):  # closing the bench tries again, and reports a failure
-            bench.lighting.off()
+            bench.lighting.stand_by(laser_off=True)
         raise
 
 
@@ -165,6 +180,8 @@ def _guarded(bench: Bench, scenario: Scenario, options: Any) -> Outcome:
         raise
     if not isinstance(outcome, Outcome):
         raise InputError(f"{scenario.name} must return hil.Outcome(metrics), not a {type(outcome).__name__}")
+    if taken := [name for name in outcome.files if Path(name).name.lower() in _OWN_FILES]:
+        raise InputError(f"{scenario.name} returned a file named {taken[0]}, which is the run's own")
     bench.sentinel.check()
     return outcome
 

@@ -149,6 +149,11 @@ class World:
         self._due.append((frame, fault.device or victims[0], fault.name))
         self._strike()
 
+    def withdraw_faults(self) -> list[str]:
+        """Take back the faults that have not struck yet, and give each as NAME@FRAME."""
+        waiting, self._due = self._due, []
+        return [f"{fault}@{frame}" for frame, _, fault in waiting]
+
     def count_frame(self) -> None:
         self._strike()
         self.frames += 1

@@ -76,6 +76,10 @@ SETUPS: dict[str, type[Settings]] = {
 class Safety(Settings):
     max_power_w: Positive = 1e-3
     """Most power allowed at the sample, after any attenuator."""
+    sample: str | None = None
+    """The part or device that this protects. By default, every panel, fibre and screen."""
+    check_power_w: Positive | None = None
+    """The laser's power while a meter checks the attenuators. By default, `max_power_w`."""
 
 
 class Acquisition(Settings):

@@ -1,44 +1,63 @@
 """Finding an exposure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from devices.checks import check_range
 from devices.errors import BenchError
 from hil.bench import Bench
-from hil.guards.levels import DARK_LEVEL, brightest, darkness_error, saturation_error
+from hil.guards.levels import darkness_error, saturation_error
 from hil.patterns import Step
 
-_LONGEST_S = 1.0
+LONGEST_S = 1.0
+CLIPPED = 0.95
+"""Share of the full scale above which a pixel may have stopped counting."""
+_LEAST_FILL = 0.01
+_USABLE = 0.04  # of the full scale: less is darkness, unless so little was asked for
+_NEAR = 1.25
+_LARGEST_STEP = 30
 _TRIES = 12
 
 
 def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, fill: float = 0.5) -> float:
-    """Set and return the exposure at which the brightest patch of `steps` reads `fill` of full scale."""
+    """Set and return the exposure at which the brightest pixel of `steps` reads `fill` of full scale."""
+    check_range("auto_expose", "fill", fill, _LEAST_FILL, CLIPPED)
     name = bench.name_of("camera", camera)
     spec = bench.devices[name].spec
-    shortest_s, longest_s = spec.exposure_range_s[0], min(spec.exposure_range_s[1], _LONGEST_S)
-    top = 2**spec.bits - 1
-    last: tuple[float, float] | None = None
+    shortest_s, longest_s = spec.exposure_range_s[0], min(spec.exposure_range_s[1], LONGEST_S)
+    steps = list(steps) if isinstance(steps, Iterable) else steps  # each try shows them again
+    last: tuple[float, NDArray, NDArray] | None = None
     for _ in range(_TRIES):
-        exposure_s, dark = bench.view(name).exposure_s, bench.dark(name)
+        exposure_s, dark = bench.view(name).exposure_s, bench.darkness(name)
         pixels = bench.snap(steps, name).pixels
-        level = max(brightest(frame - dark) for frame in pixels) / (top - float(np.median(dark[::8, ::8])))
-        total = float(pixels.mean(dtype=float) - dark.mean(dtype=float))
-        if last and abs(total / last[1] - 1) < 0.03 and not 0.8 < exposure_s / last[0] < 1.25:
-            raise BenchError(
-                f"{name}: the camera ignored an exposure: frames are as bright at {exposure_s:g} s as at "
-                f"{last[0]:g} s. Turn off its automatic exposure and gain"
-            )
-        last = (exposure_s, total) if level > 0.02 and 0 < total < top / 2 else None
-        factor = 1 / 8 if level > 0.95 else fill / max(level, fill / 30)
+        signals = dark.signal(pixels)
+        if last and not 1 / _NEAR < exposure_s / last[0] < _NEAR:
+            check_follows_exposure(name, last[0], last[2], exposure_s, signals[last[1]])
+        usable = (signals > dark.faintest) & (signals < CLIPPED * dark.room)
+        last = exposure_s, usable, signals[usable]
+        level = float(signals.max()) / dark.room
+        clips = level > CLIPPED or bool(((pixels >= dark.top) & dark.sound).any())
+        factor = 1 / 8 if clips else fill / max(level, fill / _LARGEST_STEP)
         wanted_s = min(max(exposure_s * factor, shortest_s), longest_s)
+        is_near = 1 / _NEAR < wanted_s / exposure_s < _NEAR and (not clips or wanted_s >= exposure_s)
         # Some cameras have only a few exposures, and stay at the nearest.
-        near = 0.8 < wanted_s / exposure_s < 1.25
-        if near or bench.set_view(name, exposure_s=wanted_s).exposure_s == exposure_s:
-            if level > 0.95:
+        if is_near or bench.set_view(name, exposure_s=wanted_s).exposure_s == exposure_s:
+            if clips:
                 raise saturation_error(bench, name, f"even the shortest exposure, {exposure_s:g} s, clips")
-            if level < 10 * DARK_LEVEL:
+            if level < min(_USABLE, fill / 2) or not any(map(dark.is_lit, pixels)):
                 raise darkness_error(bench, name)
             return exposure_s
     raise BenchError(f"{name}: no exposure gave a steady level in {_TRIES} tries; the light is unstable")
+
+
+def check_follows_exposure(
+    camera: str, first_s: float, first: NDArray, second_s: float, second: NDArray
+) -> None:
+    """The same lit pixels at two quite different exposures must not read alike."""
+    if len(first) and abs(np.sum(second, dtype=float) / np.sum(first, dtype=float) - 1) < 0.03:
+        raise BenchError(
+            f"{camera}: the camera ignored an exposure: frames are as bright at {second_s:g} s as at "
+            f"{first_s:g} s. Turn off its automatic exposure and gain"
+        )

@@ -37,12 +37,7 @@ def laser_takes_its_power(bench: Bench, name: str) -> str:
 
 
 def meter_is_zeroed(bench: Bench, name: str) -> str:
-    meter, wavelength_m = bench.devices[name], bench.file.wavelength_m
-    if abs((applied_m := meter.set_wavelength(wavelength_m)) - wavelength_m) > 1e-9:
-        raise BenchError(
-            f"{name} ignored the wavelength {wavelength_m * 1e9:.0f} nm and keeps {applied_m * 1e9:.0f} nm: "
-            "check that its sensor is plugged in and covers it"
-        )
+    meter, applied_m = bench.devices[name], bench.state.tune_meter(name)
     meter.set_range(None)
     bench.lighting.darken()
     meter.zero()

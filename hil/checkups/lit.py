@@ -11,10 +11,10 @@ from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
 from hil.guards.diagnosis import UNSTEADY, change
 from hil.guards.levels import laser_fault
-from hil.patterns import Pattern, random_blocks
+from hil.patterns import Pattern
+from hil.plain_patterns import random_blocks
+from hil.safety.meter_check import METER_MARGIN
 
-METER_MARGIN = 1.2
-"""For the meter's calibration and the attenuators' tolerances."""
 FAINTEST = 1e-4
 """Of the most that could reach the meter. The bench file does not know the losses of panels and fibres."""
 
@@ -42,7 +42,7 @@ class LitChecks:
                 yield "reference_adds_light", self._reference_adds_light
 
     def _blocks(self, name: str) -> Pattern:
-        return random_blocks(name, self._bench.devices[name].spec, self._rng)
+        return random_blocks(self._bench.file, name, self._rng)
 
     def _frame(self, camera: str | None = None, /, **changes: Pattern) -> NDArray:
         dark = self._bench.dark(camera)

@@ -17,11 +17,15 @@ def replay(
 ) -> None:
     """Run a scenario against its record. Fails at the first command, or any metric, that differs."""
     from hil.records import replay as replaying
+    from hil.runs import save
 
     options: dict[str, Any] = {"data": data} if data else {}
     result = replaying.replay(folder, overrides=overrides or [], out=out, compute=device, **options)
     changes = replaying.changed_metrics(result, folder)
-    typer.echo("\n".join(changes or ["Every command and metric is as recorded."]))
-    common.conclude(result)
     if changes:
-        raise typer.Exit(1)
+        result.error = "\n".join(changes)
+        if result.folder:
+            save(result, result.folder)
+    else:
+        typer.echo("Every command and metric is as recorded.")
+    common.conclude(result)

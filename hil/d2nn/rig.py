@@ -130,8 +130,8 @@ class Classifier:
         unlike = np.resize(planes[:, -1], (len(weights), *planes.shape[2:]))
         unlike[:-1:2] = unlike[:-1:2].swapaxes(1, 2)
         trial = rig.mirrors(unlike, self._durations_s)
-        bench.acquirer.shown.pop(rig.dmd.name, None)
-        period_s = sum(bench.devices[rig.dmd.name].show(trial.planes, trial.durations_s, trial.region))
+        bench.acquirer.show(trial)
+        period_s = bench.state.showing[rig.dmd.name].period_s
         if period_s > 1.7 * exposure_s:
             raise saturation_error(
                 bench, rig.camera.name, f"{rig.dmd.name} needs {period_s:g} s for its planes"

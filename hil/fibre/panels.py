@@ -14,6 +14,7 @@ from hil.calibrate.exposure import auto_expose
 from hil.fibre.geometry import input_px
 from hil.outcome import Curves
 from hil.patterns import DmdPattern, SlmPattern, enlarge
+from hil.plain_patterns import carrier
 from models.encodings import (
     FULL_TURN,
     STRIPE_PERIOD_PX,
@@ -24,7 +25,6 @@ from models.encodings import (
     stripes,
 )
 from models.matrix import Mask, unmask
-from sim.parts import Beam
 
 _CROSSTALK_FRAMES = 24
 _LEAST_CARRIER = 1.5  # cycles per input, which keeps the other orders out of the fibre
@@ -107,9 +107,8 @@ class DmdPanel:
     def __init__(self, bench: Bench, name: str) -> None:
         self.name, self.spec, self.table = name, bench.devices[name].spec, GammaTable.linear()
         self.input_px = input_px(bench.file, name)
-        tilt_rad = next((beam.tilt_rad for beam in bench.file.parts_of(Beam).values()), (0.0, 0.0))
         cycles_per_rad = self.spec.pitch_m / bench.file.wavelength_m
-        self.carrier = (-tilt_rad[0] * cycles_per_rad, -tilt_rad[1] * cycles_per_rad)
+        self.carrier = carrier(bench.file, name)
         if np.hypot(*self.carrier) * self.input_px < _LEAST_CARRIER or max(np.abs(self.carrier)) >= 0.5:
             raise InputError(
                 f"optics.beam.tilt_rad: {name} shows phase by Lee holograms, which need a beam tilted by "

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import fft
 
 from devices.errors import BenchError
-from hil.guards.levels import brightest, darkness_error, laser_fault, saturation_error
+from hil.guards.levels import brightest_patch, darkness_error, laser_fault, saturation_error
 from hil.patterns import DmdPattern, Pattern, SlmPattern
 from sim.parts import Fibre
 
@@ -76,7 +76,7 @@ def diagnose(
     camera, before = watch.camera, watch.frame
     evidence = f"the sentinel frame changed by {change(before, frame):.0%}"
     top = 2 ** bench.devices[camera].spec.bits - 1
-    if brightest(frame) < 0.02 * brightest(before) and laser_fault(bench):
+    if brightest_patch(frame) < 0.02 * brightest_patch(before) and laser_fault(bench):
         return darkness_error(bench, camera)
     if np.mean(frame + watch.dark >= top) > 0.01 + 2 * np.mean(before + watch.dark >= top) and laser_fault(
         bench

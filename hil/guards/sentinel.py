@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.acquisition import View
 from hil.guards.diagnosis import blank, change, check_greys, diagnose, frozen_error
 from hil.patterns import Pattern, SlmPattern, Step
+from hil.state import View
 
 if TYPE_CHECKING:
     from hil.bench import Bench
@@ -49,7 +49,7 @@ class Sentinel:
         name = bench.name_of("camera", camera)
         dark = bench.dark(name)
         bench.show(step)
-        watch = Watch(name, bench.view(name), dark, dict(bench.acquirer.shown), dark, {})
+        watch = Watch(name, bench.view(name), dark, bench.state.patterns(), dark, {})
         with self._looking(watch):
             first = self._take(watch)
             self._take_flats(watch)
@@ -102,11 +102,13 @@ class Sentinel:
     @contextmanager
     def _looking(self, watch: Watch) -> Iterator[None]:
         bench, view = self._bench, watch.view
-        before = list(bench.acquirer.shown.values())
-        with bench.keeping_view(watch.camera), bench.lighting.reference(False):
+        with (
+            bench.acquirer.keeping_patterns(),
+            bench.keeping_view(watch.camera),
+            bench.lighting.reference(False),
+        ):
             bench.set_view(watch.camera, region=view.region, binning=view.binning, exposure_s=view.exposure_s)
             yield
-        bench.acquirer.show(before)
 
     def _take(self, watch: Watch, **changes: Pattern) -> NDArray[np.float32]:
         step = list((watch.patterns | changes).values())

@@ -8,6 +8,7 @@ from typing import Any
 from devices import errors
 from devices.contracts import Region
 from hil.records.commands import CLOCK, Call, same, spell
+from hil.records.recording import package_versions
 from hil.records.store import Record
 
 _NOW = [CLOCK, "now", {}]
@@ -91,6 +92,15 @@ class Player:
         frames = sum(self.frame_counts.values())
         self._failure = ReplayError(
             f"{self._record.path}: command {self.commands + 1}, after {frames} frames, "
-            f"differs.\n  recorded: {recorded}\n  now:      {given}"
+            f"differs.\n  recorded: {recorded}\n  now:      {given}{self._version_hint()}"
         )
         return self._failure
+
+    def _version_hint(self) -> str:
+        recorded = self._record.header["versions"].get("optics-hil")
+        if recorded in (None, package_versions().get("optics-hil")):
+            return ""
+        return (
+            f"\nThe record was made by optics-hil {recorded}, whose steps were not this version's. "
+            f"Replay or resume it with {recorded}; `hil report` reads it with any later version."
+        )

@@ -7,7 +7,7 @@ from datetime import datetime
 from importlib import metadata
 from typing import Any
 
-from devices.contracts import Frames, Sequencer
+from devices.contracts import Frames
 from devices.errors import DeviceError, HilError
 from hil.bench import Bench
 from hil.benchfile import BenchFile
@@ -55,7 +55,6 @@ def bench_over(handle: Handler, file: BenchFile, header: Mapping[str, Any], live
 
 def describe_run(live: Bench, file: BenchFile, scenario: str, options: Mapping[str, Any]) -> dict[str, Any]:
     """A record's header: all that is needed to run it again, and to tell later what it ran on."""
-    versions = {package: metadata.version(package) for package in _PACKAGES if _installed(package)}
     return {
         "scenario": scenario,
         "options": options,
@@ -65,8 +64,8 @@ def describe_run(live: Bench, file: BenchFile, scenario: str, options: Mapping[s
         "compute": live.compute,
         "started": datetime.now().astimezone().isoformat(timespec="seconds"),
         "identities": identities(live),
-        "sequencers": [name for name, device in live.devices.items() if isinstance(device, Sequencer)],
-        "versions": {"python": platform.python_version(), "platform": sys.platform, **versions},
+        "sequencers": [name for name, device in live.devices.items() if hasattr(device, "play")],
+        "versions": {"python": platform.python_version(), "platform": sys.platform, **package_versions()},
     }
 
 
@@ -81,5 +80,5 @@ def identities(live: Bench) -> dict[str, str | None]:
     return found
 
 
-def _installed(package: str) -> bool:
-    return any(metadata.distributions(name=package))
+def package_versions() -> dict[str, str]:
+    return {name: metadata.version(name) for name in _PACKAGES if any(metadata.distributions(name=name))}

@@ -1,8 +1,11 @@
 """Run a scenario against a record in place of a bench."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from devices.errors import BenchError
 from hil.benchfile.loading import Overrides
 from hil.records.inputs import recorded_setup
 from hil.records.playback import Player
@@ -39,9 +42,16 @@ def replay(
     with open_record(record) as opened, recorded_setup(opened, overrides) as (file, recorded_options):
         header, player = opened.header, Player(opened)
         bench = bench_over(player, file, header | {"compute": compute or header["compute"]}, None)
-        result = run_on(bench, scenario or header["scenario"], recorded_options | options, out)
-        player.finish()
-        return result
+        closing = _ending_as_recorded(player, stored_summary(opened))
+        return run_on(bench, scenario or header["scenario"], recorded_options | options, out, closing)
+
+
+@contextmanager
+def _ending_as_recorded(player: Player, summary: dict[str, Any] | None) -> Iterator[None]:
+    yield
+    player.finish()
+    if summary and summary["error"] and summary["metrics"]:  # the scenario ended, but the bench did not close
+        raise BenchError(summary["error"])
 
 
 def changed_metrics(result: Result, record: Path | str) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -63,16 +63,18 @@ def resume(
         recorded_setup(writer, changes) as (file, options),
     ):
         try:
-            with open_bench(file, target, **settings) as live:
+            with ExitStack() as closing:
+                live = closing.enter_context(open_bench(file, target, **settings))
                 live.on_progress = progress or live.on_progress
                 writer.note_resumption(overrides=changes, identities=_answering(live))
-                return run_recorded(_Resumer(writer, file, live).bench, writer, scenario, options)
+                return run_recorded(_Resumer(writer, file, live).bench, writer, scenario, options, closing)
         except _NothingToCompareError:
             writer.restart()
-        with open_bench(file, target, **settings) as live:
+        with ExitStack() as closing:
+            live = closing.enter_context(open_bench(file, target, **settings))
             live.on_progress = progress or live.on_progress
             bench = bench_over(Recorder(writer, sender(live)), file, header, live)
-            return run_recorded(bench, writer, scenario, options)
+            return run_recorded(bench, writer, scenario, options, closing)
 
 
 def _answering(live: Bench) -> dict[str, str | None]:
@@ -160,6 +162,7 @@ class _Emulated:
                 emulator.world.frames = self._live.devices[camera].world.frames  # past faults strike here too
             checker.clock.sleep(now_s)
             check(checker)
+            emulator.world.withdraw_faults()
 
 
 class _Real:

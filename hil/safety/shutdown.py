@@ -9,10 +9,10 @@ from typing import Any
 
 from devices.specs import LaserSpec, ShutterSpec
 
-# Ctrl-C, a polite kill, a closed terminal, and Windows' Ctrl-Break.
-STOP_SIGNALS = [
-    getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)
-]
+_ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # Ctrl-C, a polite kill, a closed terminal, Ctrl-Break
+# Ctrl-Z, and a background job that touches its terminal. A suspended run could not switch its laser off.
+_SUSPENDING = ("SIGTSTP", "SIGTTIN", "SIGTTOU")
+STOP_SIGNALS = [getattr(signal, name) for name in _ENDING + _SUSPENDING if hasattr(signal, name)]
 
 
 def light_first(spec: object) -> int:

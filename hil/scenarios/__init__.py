@@ -1,5 +1,6 @@
 """What a scenario is, and how one is found by name."""
 
+import math
 import pkgutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -36,8 +37,9 @@ class Limit(Settings):
         return self
 
     def admits(self, value: float) -> bool:
-        """NaN never passes."""
-        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+        """NaN and infinity never pass."""
+        is_within = (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+        return is_within and math.isfinite(value)
 
     def __str__(self) -> str:
         sides = {"≥": self.min, "≤": self.max}

@@ -1,10 +1,10 @@
 """`health`: does each device answer, and does each do to the light what the bench file says?"""
 
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from functools import partial
 
-from devices.errors import BenchError, DeviceError, SafetyError
+from devices.errors import BenchError, DeviceError, MeterCheckError, SafetyError
 from devices.settings import Settings
 from hil.bench import Bench
 from hil.checkups import dark
@@ -22,8 +22,11 @@ class Checklist:
         try:
             self.findings[name], self.passed[name] = check(), True
         except BenchError as error:
-            self.findings[name], self.passed[name] = str(error), False
+            self.fail(name, error)
         return self.passed[name]
+
+    def fail(self, name: str, error: BenchError) -> None:
+        self.findings[name], self.passed[name] = str(error), False
 
     def failed(self) -> list[str]:
         return [name for name, passed in self.passed.items() if not passed]
@@ -39,8 +42,8 @@ def health(bench: Bench, options: Settings) -> Outcome:
         for name in answering:
             if check := dark.CHECKS.get(bench.file.devices[name].kind):
                 checks.run(f"{name}_in_the_dark", partial(check, bench, name))
-    obstacle = "fix the failures first" if checks.failed() else _refusal_to_emit(bench)
-    if not obstacle:
+    obstacle = "fix the failures first" if checks.failed() else _refusal_to_emit(bench, checks)
+    if not checks.failed() and not obstacle:
         exhibits += _with_light(bench, checks)
     notes += [f"FAILED {name}: {checks.findings[name]}" for name in checks.failed()]
     if obstacle:
@@ -54,13 +57,17 @@ def health(bench: Bench, options: Settings) -> Outcome:
     return Outcome({"failed_checks": len(checks.failed()), **checks.passed}, [table, *exhibits], notes=notes)
 
 
-def _refusal_to_emit(bench: Bench) -> str | None:
+def _refusal_to_emit(bench: Bench, checks: Checklist) -> str | None:
+    """Why light is not allowed, if it is not. A bench that misbehaves as it is lit fails a check instead."""
     try:
-        # A fault of the laser itself is for the first check with light to report.
-        with suppress(DeviceError):
-            bench.laser.set_emission(True)
+        bench.laser.set_emission(True)
+    except MeterCheckError as error:
+        meters = [name for name in bench.names("meter") if str(error).startswith(name)]
+        checks.fail(f"{max(meters, key=len)}_sees_light" if meters else f"{bench.laser.name}_emits", error)
     except SafetyError as error:
         return str(error)
+    except DeviceError:
+        pass  # the first check with light meets it again, and reports it
     return None
 
 
@@ -70,5 +77,5 @@ def _with_light(bench: Bench, checks: Checklist) -> list[Exhibit]:
         for camera in bench.names("camera"):
             views.enter_context(bench.keeping_view(camera))
         if not all(checks.run(name, check) for name, check in lit):
-            bench.lighting.off()
+            bench.lighting.stand_by(laser_off=True)
     return [Images("Random blocks on every panel", lit.pictures)] if lit.pictures else []

@@ -8,7 +8,8 @@ import numpy as np
 from devices.contracts import Region
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
-from hil.patterns import DmdPattern, Pattern, SlmPattern, random_blocks
+from hil.patterns import Pattern
+from hil.plain_patterns import marked, random_blocks
 from hil.report import pictures
 from hil.scenarios import find_scenario
 from hil.validation import choose
@@ -30,17 +31,14 @@ class LiveView:
         bench.show([self._pattern(name, pattern) for name in (*bench.names("dmd"), *bench.names("slm"))])
 
     def _pattern(self, panel: str, pattern: str) -> Pattern:
-        spec = self._bench.devices[panel].spec
-        whole = Region(0, 0, *spec.shape)
-        marked = np.zeros(spec.shape, bool)
+        file, shape = self._bench.file, self._bench.devices[panel].spec.shape
         if pattern == "speckle":
-            return random_blocks(panel, spec, self._bench.rng(panel))
+            return random_blocks(file, panel, self._bench.rng(panel))
+        marks = np.zeros(shape, bool)
         if pattern == "cross":
-            for size in ((_CROSS_PX, whole.width), (whole.height, _CROSS_PX)):
-                marked[Region.centred(size, spec.shape).slices] = True
-        if panel in self._bench.names("dmd"):
-            return DmdPattern(~marked[None], [max(1e-3, spec.min_plane_s)], whole, panel)
-        return SlmPattern(marked * np.uint16(2 ** (spec.bits - 1)), whole, panel)
+            for size in ((_CROSS_PX, shape[1]), (shape[0], _CROSS_PX)):
+                marks[Region.centred(size, shape).slices] = True
+        return marked(file, panel, marks)
 
     def expose(self, exposure_s: float | None) -> None:
         """Set the exposure, or with None find one."""
