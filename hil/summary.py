@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from devices.drivers.registry import SHIPPED
 from hil.benchfile import BenchFile
+from hil.benchfile.consistency import Unread
 from hil.fibre.geometry import footprint
 from sim.optics.fibre import solve_modes
 from sim.parts import Fibre, Gap
@@ -26,5 +28,27 @@ def summarise(file: BenchFile) -> dict[str, Any]:
             if device in dict(file.layout.route(name))
         ]
         cameras = [device for device in file.names("camera") if name in dict(file.layout.route(device))]
-        facts["core_px"] = {device: footprint(file, device).diameter_px for device in panels + cameras}
+        stretches = {panel: (panel, name) for panel in panels} | {
+            camera: (name, camera) for camera in cameras
+        }
+        facts["core_px"] = {
+            device: footprint(file, device).diameter_px
+            for device, ends in stretches.items()
+            if not _has_unread_part(file, *ends)
+        }
+    if code := _code_named(file):
+        facts["code_not_run"] = code
     return facts
+
+
+def _has_unread_part(file: BenchFile, start: str, end: str) -> bool:
+    names = [name for name, _ in file.layout.route(end)]
+    return not file.parts_of(Unread).keys().isdisjoint(names[names.index(start) :])
+
+
+def _code_named(file: BenchFile) -> list[str]:
+    """What a run would import."""
+    parts = [part.kind for part in file.parts_of(Unread).values()]
+    drivers = [entry.driver.name for entry in file.devices.values() if entry.driver]
+    scenarios = [name for name in (*file.scenarios, *file.limits) if ":" in name]
+    return sorted({*parts, *(name for name in drivers if name not in SHIPPED), *scenarios})

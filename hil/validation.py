@@ -17,6 +17,8 @@ from models.files import reading
 Model = TypeVar("Model", bound=BaseModel)
 Choice = TypeVar("Choice")
 
+_UNITS = {"m": "metres", "s": "seconds", "w": "watts", "rad": "radians", "hz": "hertz"}
+
 
 def validate(
     model: type[Model], table: Any, key: str, folder: Path = Path(), also: Iterable[str] = ()
@@ -28,8 +30,8 @@ def validate(
 
 def read_json(model: type[Model], path: Path) -> Model:
     """A file that this package stored."""
-    with reading(path, "a JSON file"):
-        table = json.loads(path.read_text(encoding="utf-8"))
+    with reading(path, "a JSON file in UTF-8"):
+        table = json.loads(path.read_text(encoding="utf-8-sig"))
     try:
         return validate(model, table, "")
     except InputError as error:
@@ -54,12 +56,24 @@ def choose(choices: Mapping[str, Choice], name: object, what: str) -> Choice:
 
 def import_named(name: str, folder: Path, key: str) -> Any:
     """A user's "module:object", from an installed package or a file in `folder`."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
     try:
-        return pkgutil.resolve_name(name)
+        with importable(folder):
+            return pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"{key}: cannot import {name!r}: {error}") from None
+
+
+@contextmanager
+def importable(folder: Path) -> Iterator[None]:
+    """Inside the block, the modules in `folder` can be imported. Installed ones come first."""
+    if str(folder) in sys.path:
+        yield
+        return
+    sys.path.append(str(folder))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(folder))
 
 
 def _hint(name: str, allowed: Iterable[str]) -> str:
@@ -85,7 +99,14 @@ def _word(model: type[BaseModel], key: str, mistake: Any, also: Iterable[str]) -
         .replace("valid ", "")
     )
     wanted = wanted.replace("tuple", "list").replace("dictionary", "table").partition(" or instance of")[0]
-    return f"{dotted}: {wanted}, not {mistake['input']!r}"
+    return f"{dotted}: {wanted}, not {mistake['input']!r}{_unit_hint(mistake)}"
+
+
+def _unit_hint(mistake: Any) -> str:
+    """A number far out of range is most often in another unit."""
+    names = [step for step in mistake["loc"] if isinstance(step, str) and "_per_" not in step]
+    unit = _UNITS.get(names[-1].rpartition("_")[2]) if names else None
+    return f". It is in {unit}" if unit and mistake["type"].startswith(("less_than", "greater_than")) else ""
 
 
 def _table_at(model: type[BaseModel], place: Iterable[object]) -> type[BaseModel]:

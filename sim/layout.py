@@ -13,6 +13,11 @@ from sim.parts import Part, Splitter
 Stop = tuple[str, Part | Spec]
 
 
+def bends(part: Part) -> bool:
+    """Whether it moves or turns a ray, as a gap, a lens and a relay do."""
+    return not np.array_equal(part.rays(), np.eye(2))
+
+
 @dataclass(frozen=True)
 class Layout:
     wavelength_m: float

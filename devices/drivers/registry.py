@@ -117,18 +117,26 @@ SHIPPED = {
 }
 
 
-def find_driver(name: object) -> Driver:
-    if isinstance(name, str) and name in SHIPPED:
-        return SHIPPED[name]
-    if isinstance(name, str) and ":" in name:
-        if not isinstance(driver := pkgutil.resolve_name(name), Driver):
-            raise InputError(f"{name!r} must be a hil.Driver")
-        return driver
-    registered = entry_points(group=ENTRY_POINT_GROUP)
-    if not isinstance(name, str) or name not in registered.names:
-        known = ", ".join(sorted({*SHIPPED, *registered.names}))
+def check_driver_name(name: object) -> str:
+    """This imports nothing."""
+    if isinstance(name, str) and (name in SHIPPED or ":" in name):
+        return name
+    registered = entry_points(group=ENTRY_POINT_GROUP).names
+    if not isinstance(name, str) or name not in registered:
+        known = ", ".join(sorted({*SHIPPED, *registered}))
         raise InputError(f"a driver's name must be one of {known} or your own module:object, not {name!r}")
-    return registered[name].load()
+    return name
+
+
+def find_driver(name: object) -> Driver:
+    name = check_driver_name(name)
+    if name in SHIPPED:
+        return SHIPPED[name]
+    if ":" not in name:
+        return entry_points(group=ENTRY_POINT_GROUP)[name].load()
+    if not isinstance(driver := pkgutil.resolve_name(name), Driver):
+        raise InputError(f"{name!r} must be a hil.Driver")
+    return driver
 
 
 def kind_of(spec: Spec) -> str:

@@ -1,5 +1,6 @@
 """What no single table can check: that the names, the path and the sizes make a possible bench."""
 
+import math
 from collections import Counter
 
 from devices.checks import check_range, check_window
@@ -8,31 +9,44 @@ from devices.errors import InputError
 from devices.specs import CameraSpec, DmdSpec, LaserSpec, MeterSpec, SlmSpec
 from hil.benchfile.tables import BenchFile
 from hil.validation import choose
-from sim.parts import MAX_MODES, Beam, Fibre, Gap, Reference, Screen, Splitter
+from sim.layout import Stop, bends
+from sim.parts import MAX_MODES, Beam, Fibre, Gap, Lens, Part, Reference, Screen, Splitter
+
+MAX_PANEL_PIXELS = 2**25
+MIN_FOCAL_LENGTH_M = 1e-5
+MIN_V_NUMBER = 1.0
+"""Below this, nearly all of the one mode lies outside the core."""
+
+
+class Unread(Part):
+    """Stands for a user's part whose code was not run. What it does to the light is unknown."""
+
+    kind: str
 
 
 def check_bench(file: BenchFile) -> None:
     _check_names(file)
+    _check_parts(file)
+    _check_devices(file)
     for route in file.layout.routes():
-        lit = False
         for index, (name, item) in enumerate(route):
             if isinstance(item, LaserSpec) and index:
                 raise InputError(f"optics.path: the laser {name!r} must come first")
             if isinstance(item, CameraSpec | MeterSpec) and index < len(route) - 1:
                 raise InputError(f"optics.path: nothing can follow {name!r}; put it on a splitter's branch")
-            if isinstance(item, Beam) and lit:
-                raise InputError(f"optics.path: the beam {name!r} must come before the first panel")
-            if not lit and (isinstance(item, Reference) or (name in file.parts and _bends(file, name))):
-                raise InputError(
-                    f"optics.path: the path starts at the first panel, so {name!r} must follow it"
-                )
-            lit |= isinstance(item, SlmSpec | DmdSpec | Screen | Fibre)
-    _check_parts(file)
-    _check_setups(file)
+        _check_start(route)
 
 
-def _bends(file: BenchFile, name: str) -> bool:
-    return file.parts[name].rays().tolist() != [[1, 0], [0, 1]]
+def _check_start(route: list[Stop]) -> None:
+    lit = False
+    for name, item in route:
+        if isinstance(item, Unread) and not lit:
+            return  # it may be a screen
+        if isinstance(item, Beam) and lit:
+            raise InputError(f"optics.path: the beam {name!r} must come before the first panel")
+        if not lit and (isinstance(item, Reference) or (isinstance(item, Part) and bends(item))):
+            raise InputError(f"optics.path: the path starts at the first panel, so {name!r} must follow it")
+        lit |= isinstance(item, SlmSpec | DmdSpec | Screen | Fibre)
 
 
 def _check_names(file: BenchFile) -> None:
@@ -57,7 +71,8 @@ def _check_names(file: BenchFile) -> None:
 
 def _check_parts(file: BenchFile) -> None:
     for name, fibre in file.parts_of(Fibre).items():
-        modes = fibre.v_number(file.wavelength_m) ** 2 / 4
+        v_number = fibre.v_number(file.wavelength_m)
+        modes = v_number * v_number / 4  # `**` would raise on overflow
         if modes > MAX_MODES:
             raise InputError(
                 f"optics.{name}.core_diameter_m: {fibre.core_diameter_m:g} m at NA {fibre.na:g} gives about "
@@ -65,14 +80,29 @@ def _check_parts(file: BenchFile) -> None:
             )
         if fibre.core_diameter_m < file.wavelength_m:
             raise InputError(f"optics.{name}.core_diameter_m: must be at least the wavelength")
+        if v_number < MIN_V_NUMBER:
+            raise InputError(
+                f"optics.{name}: core_diameter_m and na give a V number of {v_number:.2g} at this "
+                f"wavelength_m; it must be at least {MIN_V_NUMBER:g} for the core to hold the light"
+            )
+    for name, lens in file.parts_of(Lens).items():
+        if abs(lens.focal_length_m) < MIN_FOCAL_LENGTH_M:
+            raise InputError(f"optics.{name}.focal_length_m: must be at least {MIN_FOCAL_LENGTH_M:g} from 0")
     for name, gap in file.parts_of(Gap).items():
         if gap.as_built().length_m < 0:
             raise InputError(f"optics.{name}.emulator.length_error_m: must be at least {-gap.length_m:g}")
 
 
-def _check_setups(file: BenchFile) -> None:
+def _check_devices(file: BenchFile) -> None:
     for name, entry in file.devices.items():
         key, spec, setup = f"devices.{name}.setup", entry.spec, entry.setup
+        if isinstance(spec, SlmSpec | DmdSpec) and math.prod(spec.shape) > MAX_PANEL_PIXELS:
+            raise InputError(
+                f"devices.{name}.shape: {math.prod(spec.shape):,} pixels; "
+                f"a panel may have up to {MAX_PANEL_PIXELS:,}"
+            )
+        if isinstance(spec, MeterSpec) and spec.wavelength_range_m[0] > spec.wavelength_range_m[1]:
+            raise InputError(f"devices.{name}.wavelength_range_m: the shorter wavelength must come first")
         if isinstance(spec, LaserSpec):
             check_range(key, "power_w", setup.power_w, 0, spec.max_power_w)
         if isinstance(spec, CameraSpec):

@@ -3,18 +3,20 @@
 import copy
 import tomllib
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from devices.drivers.options import DriverOptions
-from devices.drivers.registry import find_driver, kind_of, parse_driver
+from devices.drivers.registry import SHIPPED as SHIPPED_DRIVERS
+from devices.drivers.registry import check_driver_name, find_driver, kind_of, parse_driver
 from devices.errors import InputError
 from devices.specs import KINDS, MODELS
-from hil.benchfile.consistency import check_bench
+from hil.benchfile.consistency import Unread, check_bench
 from hil.benchfile.tables import SETUPS, TRUTHS, BenchFile, DeviceEntry, Document
 from hil.scenarios import find_scenario
-from hil.validation import choose, import_named, validate, worded
+from hil.validation import choose, import_named, importable, validate, worded
 from models.files import reading
 from sim.parts import PARTS, Part, Splitter
 
@@ -44,11 +46,28 @@ def load_bench(source: str | Path | BenchFile, overrides: Overrides = ()) -> Ben
             return source
         varied = bench_from_table(source.table, source.folder, source.name, overrides)
         return replace(varied, is_preset=source.is_preset)
+    return _load(source, overrides, run_code=True)
+
+
+def look_at_bench(source: str | Path, overrides: Overrides = ()) -> BenchFile:
+    """As `load_bench`, but no code that the file names is imported, so its tables go unchecked."""
+    return _load(source, overrides, run_code=False)
+
+
+def modules_beside(file: BenchFile) -> AbstractContextManager[None]:
+    """Lets a user's parts and drivers import their neighbours. A file that names none opens no folder."""
+    names = [entry.driver.name for entry in file.devices.values() if entry.driver]
+    has_own_parts = any(type(part) not in PARTS.values() for part in file.parts.values())
+    return importable(file.folder) if has_own_parts or any(":" in name for name in names) else nullcontext()
+
+
+def _load(source: str | Path, overrides: Overrides, run_code: bool) -> BenchFile:
     path = Path(source)
     is_preset = not path.is_file() and not path.suffix and len(path.parts) == 1
     folder = Path.cwd() if is_preset else path.resolve().parent
     path = preset_path(str(source)) if is_preset else path
-    return replace(bench_from_table(_read(path), folder, path.stem, overrides), is_preset=is_preset)
+    file = bench_from_table(_read(path), folder, path.stem, overrides, run_code=run_code)
+    return replace(file, is_preset=is_preset)
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -72,17 +91,16 @@ def _parse_fault(text: str) -> dict[str, Any]:
 
 
 def bench_from_table(
-    table: Mapping[str, Any], folder: Path, name: str, overrides: Overrides = ()
+    table: Mapping[str, Any], folder: Path, name: str, overrides: Overrides = (), *, run_code: bool = True
 ) -> BenchFile:
     table = copy.deepcopy(dict(table))
-    overrides = [overrides] if isinstance(overrides, str) else overrides
-    for key, value in (
-        overrides.items() if isinstance(overrides, Mapping) else map(_parse_override, overrides)
-    ):
+    for key, value in parse_overrides(overrides):
         _assign(table, key, value)
     document = validate(Document, table, "", folder)
-    devices = {key: _device(key, dict(entry), folder) for key, entry in document.devices.items()}
-    parts = {key: _part(key, entry, folder) for key, entry in document.optics.items() if key != "path"}
+    devices = {key: _device(key, dict(entry), folder, run_code) for key, entry in document.devices.items()}
+    parts = {
+        key: _part(key, entry, folder, run_code) for key, entry in document.optics.items() if key != "path"
+    }
     file = BenchFile(
         document.name or name,
         table,
@@ -101,10 +119,19 @@ def bench_from_table(
     check_bench(file)
     for section in ("scenarios", "limits"):
         for scenario_name in getattr(file, section):
-            scenario = find_scenario(scenario_name, folder, f"{section}: the scenario")
-            scenario.options_for(file)
-            scenario.limits_for(file)
+            if run_code or ":" not in scenario_name:
+                scenario = find_scenario(scenario_name, folder, f"{section}: the scenario")
+                scenario.options_for(file)
+                scenario.limits_for(file)
     return file
+
+
+def parse_overrides(overrides: Overrides) -> list[tuple[str, Any]]:
+    """Each dotted key with its value, in order."""
+    given = [overrides] if isinstance(overrides, str) or not isinstance(overrides, Iterable) else [*overrides]
+    if not all(isinstance(key, str) for key in given):
+        raise InputError(f'overrides must be like {{"optics.fibre.na": 0.2}}, not {overrides!r}')
+    return [*overrides.items()] if isinstance(overrides, Mapping) else [*map(_parse_override, given)]
 
 
 def _parse_override(text: str) -> tuple[str, Any]:
@@ -126,10 +153,10 @@ def _assign(table: dict[str, Any], key: str, value: Any) -> None:
     if value is None:
         table.pop(last, None)
     else:
-        table[last] = str(value) if isinstance(value, Path) else value
+        table[last] = str(value) if isinstance(value, Path) else copy.deepcopy(value)
 
 
-def _device(name: str, table: dict[str, Any], folder: Path) -> DeviceEntry:
+def _device(name: str, table: dict[str, Any], folder: Path, run_code: bool) -> DeviceEntry:
     key = f"devices.{name}"
     own = {word: table.pop(word, None) for word in ("model", "kind", "setup", "driver", "emulator")}
     if own["model"] is not None:
@@ -144,33 +171,39 @@ def _device(name: str, table: dict[str, Any], folder: Path) -> DeviceEntry:
         kind,
         validate(KINDS[kind], table, key, folder, also=own),
         validate(SETUPS[kind], {} if own["setup"] is None else own["setup"], f"{key}.setup", folder),
-        _driver(f"{key}.driver", kind, own["driver"], folder),
+        _driver(f"{key}.driver", kind, own["driver"], folder, run_code),
         validate(TRUTHS[kind], {} if own["emulator"] is None else own["emulator"], f"{key}.emulator", folder),
     )
 
 
-def _driver(key: str, kind: str, table: Any, folder: Path) -> DriverOptions | None:
+def _driver(key: str, kind: str, table: Any, folder: Path, run_code: bool) -> DriverOptions | None:
     if table is None:
         return None
     if not isinstance(table, dict):
         raise InputError(f'{key}: must be a table such as {{ name = "display" }}, not {table!r}')
-    if ":" in str(table.get("name")):
-        import_named(table["name"], folder, f"{key}.name")
+    name = table.get("name")
+    if run_code and isinstance(name, str) and ":" in name:
+        import_named(name, folder, f"{key}.name")
     try:
-        schema = find_driver(table.get("name")).options
+        name = check_driver_name(name)
+        if not run_code and name not in SHIPPED_DRIVERS:
+            return DriverOptions(name=name)
+        schema = find_driver(name).options
     except InputError as error:
         raise InputError(f"{key}.name: {error}") from None
     with worded(schema, key):
         return parse_driver(kind, table)
 
 
-def _part(name: str, table: Any, folder: Path) -> Part:
+def _part(name: str, table: Any, folder: Path, run_code: bool) -> Part:
     key = f"optics.{name}"
     if not isinstance(table, dict):
         raise InputError(f"{key}: unknown key. Allowed: path, or a table that describes a part")
     table = dict(table)
     kind = table.pop("kind", name)
     if isinstance(kind, str) and ":" in kind:
+        if not run_code:
+            return Unread(kind=kind)
         part_type = import_named(kind, folder, f"{key}.kind")
         if not (isinstance(part_type, type) and issubclass(part_type, Part)):
             raise InputError(f"{key}.kind: {kind!r} must be a subclass of hil.Part or hil.Screen")

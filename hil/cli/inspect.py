@@ -25,9 +25,9 @@ def inspect(
     export: Annotated[Path | None, typer.Option(help="Save the matrix in a new .npz or .mat file.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show what was read from a file, and what follows from it."""
+    """Show what was read from a file, and what follows from it. No code that the file names is run."""
     from devices.errors import InputError
-    from hil.benchfile import load_bench, preset_names
+    from hil.benchfile.loading import look_at_bench, preset_names
 
     path = Path(source)
     if path.suffix.lower() == ".toml" or not (path.suffix or path.exists()) or source in preset_names():
@@ -35,7 +35,7 @@ def inspect(
 
         if key or kind or export:
             raise InputError(f"--key, --kind and --export apply to data files, and {source} is a bench")
-        facts = summarise(load_bench(source, overrides or []))
+        facts = summarise(look_at_bench(source, overrides or []))
     else:
         from hil.files.describe import describe
         from hil.files.matrices import read_matrix, write_matrix
