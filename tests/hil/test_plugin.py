@@ -1,9 +1,12 @@
+import json
 import sys
+from contextlib import contextmanager
 from xml.etree import ElementTree
 
 import pytest
 
 import hil.opening
+import hil.runs  # before `open_bench` is patched, or it would keep the patch
 
 pytest_plugins = ["pytester"]
 
@@ -26,9 +29,11 @@ def opened(monkeypatch):
 def run(pytester, monkeypatch):
     """Run pytest on one file, in this process: torch cannot be imported twice, so modules are kept."""
     monkeypatch.setattr("_pytest.pytester.SysModulesSnapshot.restore", lambda self: None)
+    pytester.syspathinsert()
 
     def run(source, *arguments):
-        sys.modules.pop("test_lab", None)
+        for module in ("test_lab", "conftest", "theirs", "own_parts"):
+            monkeypatch.delitem(sys.modules, module, raising=False)
         pytester.makepyfile(test_lab=source)
         return pytester.runpytest_inprocess("-p", "no:hypothesispytest", *arguments)
 
@@ -98,3 +103,193 @@ def test_an_unrelated_project_imports_nothing_heavy(pytester):
         "import sys\ndef test_it(): assert not {'torch', 'sim', 'models', 'devices'} & set(sys.modules)"
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+@pytest.fixture
+def openings(monkeypatch):
+    """The options of each opening, which is played by the emulators and fails to close if it has faults."""
+    seen, open_bench = [], hil.opening.open_bench
+
+    @contextmanager
+    def opening(file, target, **options):
+        seen.append(options)
+        with open_bench(file) as bench:
+            yield bench
+        if file.faults:
+            raise hil.InputError("the fault never struck")
+
+    monkeypatch.setattr(hil.opening, "open_bench", opening)
+    return seen
+
+
+VERDICTS = """
+import pytest, hil
+@hil.scenario(score=hil.Limit(min=1))
+def good(bench, options): return hil.Outcome({"score": 2})
+@hil.scenario(score=hil.Limit(min=1))
+def bad(bench, options): return hil.Outcome({"score": 0})
+"""
+EVERY_WAY = f"""{VERDICTS}
+def test_passes(bench): bench.run(good), bench.run(bad)
+@pytest.mark.xfail
+def test_expected(bench): assert bench.run(bad).passed
+@pytest.fixture
+def around(bench):
+    bench.run(good)
+    yield
+    bench.run(bad)
+def test_fixture(around): pytest.skip()
+"""
+
+
+@pytest.mark.parametrize("workers", ["0", "1"])
+def test_the_summary_has_every_run_with_its_true_verdict(run, workers):
+    pytest.importorskip("xdist")
+    result = run(EVERY_WAY, "-m", "sim", "-n", workers)
+    result.assert_outcomes(passed=1, xfailed=1, skipped=1)
+    good, bad = "*good on fibre-small (sim) passed: score = 2", "*bad on fibre-small (sim) FAILED: score = 0*"
+    lines = [
+        "*= optics-hil =*",
+        "*test_passes*",
+        good,
+        bad,
+        "*test_expected*",
+        bad,
+        "*test_fixture*",
+        good,
+        bad,
+    ]
+    result.stdout.fnmatch_lines(lines, consecutive=True)
+
+
+def test_hardware_never_passes_by_skipping_under_xdist(run, lab_file):
+    pytest.importorskip("xdist")
+    result = run(f"import pytest\n@pytest.mark.skip\n{ONE_TEST}", "-m", "hardware", "-n", "1")
+    assert result.ret == 1
+    result.stdout.fnmatch_lines(["*every hardware test was skipped*"])
+
+
+@pytest.mark.parametrize("target", ["sim", "wire"])
+def test_an_error_on_closing_fails_that_test_and_its_run(run, openings, pytester, target):
+    source = f"""{VERDICTS}
+pytestmark = pytest.mark.{target}
+@pytest.mark.fault("fibre-bump", frame=700)
+def test_faulty(bench): bench.run(good, out="out")
+@pytest.mark.fault("fibre-bump", frame=700)
+def test_skipped(bench): pytest.skip()
+def test_next(bench): pass
+"""
+    result = run(source)
+    result.assert_outcomes(passed=2, skipped=1, errors=1)
+    result.stdout.fnmatch_lines(
+        ["*ERROR at teardown of test_faulty*", "*= optics-hil =*", "*FAILED: the fault never struck"]
+    )
+    assert json.loads((pytester.path / "out" / "result.json").read_text())["passed"] is False
+    (page,) = pytester.path.glob("runs/*/report.html")
+    assert "the fault never struck" in page.read_text(encoding="utf-8")
+
+
+def test_markers_combine_and_the_nearest_wins(run):
+    source = """
+        import pytest
+        pytestmark = pytest.mark.bench(overrides={"acquisition.chunk": 3, "acquisition.retries": 4})
+
+        @pytest.mark.bench(preset_or_file="d2nn-small", needs="dmd")
+        class TestIt:
+            @pytest.mark.bench(overrides=["acquisition.retries=5"])
+            def test_method(self, bench):
+                file = bench.file
+                assert (file.name, file.acquisition.chunk, file.acquisition.retries) == ("d2nn-small", 3, 5)
+
+        @pytest.mark.bench("d2nn-small", {"acquisition.chunk": 6})
+        def test_by_position(bench): assert bench.file.acquisition.chunk == 6
+    """
+    run(source, "-m", "sim").assert_outcomes(passed=2)
+
+
+@pytest.mark.parametrize(
+    ("marker", "message"),
+    [
+        ("bench(override={})", "'override' is unknown. Did you mean 'overrides'"),
+        ("bench(needs=['fiber'])", "'fiber' is unknown. Did you mean 'fibre'"),
+        ("bench(needs=['absent:Part'])", "cannot import 'absent:Part'"),
+        ("bench(needs=3)", "must be a list of kinds"),
+        ("bench(overrides=3)", "overrides must be like"),
+        ("bench({'optics.fibre.na': 0.2})", "must be a preset or a file"),
+        ("bench('fibre-small', preset_or_file='d2nn-small')", "multiple values"),
+        ("fault('unplugged', 900, 'meter', 4)", "too many positional arguments"),
+        ("fault('unplugged', 900, frame=800)", "multiple values"),
+    ],
+)
+def test_a_wrong_marker_is_an_error(run, marker, message):
+    result = run(f"import pytest\n@pytest.mark.{marker}\n{ONE_TEST}", "-m", "sim", "--tb=line")
+    result.assert_outcomes(errors=1)
+    assert message in result.stdout.str()
+
+
+def test_needs_knows_every_kind_of_part(run, pytester):
+    pytester.makepyfile(own_parts="import hil\nclass Window(hil.Part): pass")
+    source = """
+        import pytest, hil
+        PATH = [*hil.load_bench("d2nn-small").path[:-1], "window", "plate", "camera"]
+        PLATE = {"kind": "wave-plate", "retardance_waves": 1.0}
+        ADDED = {"optics.path": PATH, "optics.window.kind": "own_parts:Window", "optics.plate": PLATE}
+
+        @pytest.mark.bench("d2nn-small", ADDED, needs=["own_parts:Window", "window", "wave-plate"])
+        def test_has_them(bench): pass
+        @pytest.mark.bench("d2nn-small", needs=["own_parts:Window"])
+        def test_lacks_it(bench): assert False
+        @pytest.mark.bench("d2nn-small", {"optics.fibre.na": 0.2}, needs=["fibre"])
+        def test_overrides_what_it_lacks(bench): assert False
+    """
+    run(source, "-m", "sim").assert_outcomes(passed=1, skipped=2)
+
+
+THEIRS = """
+import pytest
+def pytest_addoption(parser):
+    parser.addoption("--bench", action="store_true")
+    parser.addoption("--bench-seed")
+    parser.addoption("--allow-emission", action="store_true")
+    parser.addini("bench", "", type="bool")
+def pytest_configure(config): config.addinivalue_line("markers", "bench: theirs")
+@pytest.fixture(name="bench")
+def their_bench(pytestconfig):
+    given = [pytestconfig.getoption(name) for name in ("bench", "bench_seed", "allow_emission")]
+    return [*given, pytestconfig.getini("bench")]
+"""
+
+
+@pytest.mark.parametrize("home", ["conftest", "theirs"])
+def test_a_project_keeps_its_own_options_fixture_and_marker(run, pytester, openings, home):
+    pytester.makepyfile(**{home: THEIRS})
+    pytester.makeini("[pytest]\nbench = true" + ("\naddopts = -p theirs" if home == "theirs" else ""))
+    source = """
+        import pytest
+        @pytest.mark.bench(rounds=3)
+        def test_theirs(bench): assert bench == [True, "x", True, True]
+        @pytest.mark.sim
+        def test_ours(hil_bench): assert hil_bench.file.name == "fibre-small"
+    """
+    theirs = ["--bench", "test_lab.py", "--bench-seed", "x", "--allow-emission"]
+    run(source, *theirs).assert_outcomes(passed=2)
+    run(source, *theirs, "--hil-allow-emission", "--hil-bench-seed=2").assert_outcomes(passed=2)
+    assert openings == [{"seed": 0, "allow_emission": False}, {"seed": 2, "allow_emission": True}]
+
+
+def test_an_option_that_is_taken_during_collection_grants_no_emission(run, pytester, openings):
+    option = "def pytest_addoption(parser): parser.addoption('--allow-emission', action='store_true')"
+    pytester.makepyfile(**{"deep/down/conftest": option})
+    run(ONE_TEST, "-m", "sim", "--allow-emission").assert_outcomes(passed=1)
+    assert openings == [{"seed": 0, "allow_emission": False}]
+
+
+@pytest.mark.parametrize("named", [["--bench", "my lab.toml"], ["--bench=my lab.toml"], []])
+def test_the_short_names_work_where_they_are_free(run, pytester, openings, lab_file, named):
+    (pytester.path / lab_file).rename("my lab.toml")
+    pytester.makeini("[pytest]\ntestpaths = checks\nbench = " + ("fibre" if named else "my lab.toml"))
+    files = {"conftest": "def pytest_addoption(parser): parser.addoption('--own')"}
+    files["test_lab"] = "def test_it(bench): assert bench.file.name == 'my lab'"
+    pytester.makepyfile(**{f"checks/{name}": text for name, text in files.items()})
+    run("", "-m", "sim", *named, "--bench-seed", "7", "--allow-emission", "--own=1").assert_outcomes(passed=1)
+    assert openings == [{"seed": 7, "allow_emission": True}]
