@@ -1,5 +1,6 @@
 """The base of every table in a bench file, and the number types that its keys share."""
 
+import math
 from pathlib import Path
 from typing import Annotated
 
@@ -16,6 +17,19 @@ Count = Annotated[int, Field(strict=True, ge=1)]
 Whole = Annotated[int, Field(strict=True, ge=0)]
 Side = Annotated[int, Field(strict=True, ge=1, le=MAX_SIDE_PX)]
 Flag = Annotated[bool, Field(strict=True)]
+
+# Wide enough for any bench, and narrow enough to catch most numbers that were typed in another unit.
+Pitch = Annotated[float, Field(strict=True, ge=1e-8, le=1e-3)]
+Waist = Annotated[float, Field(strict=True, ge=1e-7, le=0.1)]
+Wavelength = Annotated[float, Field(strict=True, ge=1e-7, le=3e-5)]
+Power = Annotated[float, Field(strict=True, ge=1e-15, le=1e3)]
+Delay = Annotated[float, Field(strict=True, ge=0, le=10)]
+Exposure = Annotated[float, Field(strict=True, ge=1e-9, le=1e4)]
+Electrons = Annotated[float, Field(strict=True, ge=0, le=1e12)]
+Phase = Annotated[float, Field(strict=True, ge=-1e3, le=1e3)]
+Waves = Annotated[float, Field(strict=True, ge=-1e3, le=1e3)]
+Carrier = Annotated[float, Field(strict=True, ge=-4, le=4)]
+Angle = Annotated[float, Field(strict=True, ge=-2 * math.pi, le=2 * math.pi)]
 
 
 class Settings(BaseModel):

@@ -4,7 +4,21 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from devices.settings import Count, Fraction, NonNegative, Positive, Settings, Side
+from devices.settings import (
+    Count,
+    Delay,
+    Electrons,
+    Exposure,
+    Fraction,
+    Number,
+    Pitch,
+    Power,
+    Settings,
+    Side,
+    Wavelength,
+)
+
+PixelPitch = Annotated[Pitch, Field(ge=1e-7)]
 
 
 class SlmSpec(Settings):
@@ -12,13 +26,13 @@ class SlmSpec(Settings):
 
     shape: tuple[Side, Side]
     """Rows and columns."""
-    pitch_m: Positive
+    pitch_m: PixelPitch
     """Distance between pixel centres."""
     bits: Literal[8, 10] = 8
     """Width of a code."""
-    refresh_hz: Positive = 60.0
+    refresh_hz: Annotated[Number, Field(ge=1, le=1e5)] = 60.0
     """Video frames a second."""
-    fill_factor: Annotated[Fraction, Field(gt=0)] = 0.95
+    fill_factor: Annotated[Fraction, Field(ge=0.01)] = 0.95
     """Share of a pixel's area that reflects."""
 
 
@@ -27,11 +41,11 @@ class DmdSpec(Settings):
 
     shape: tuple[Side, Side]
     """Rows and columns."""
-    pitch_m: Positive
+    pitch_m: PixelPitch
     """Distance between mirror centres."""
-    min_plane_s: Positive = 105e-6
+    min_plane_s: Annotated[Number, Field(ge=1e-6, le=1)] = 105e-6
     """Shortest time for which a binary plane can be shown."""
-    max_planes: Count = 400
+    max_planes: Annotated[Count, Field(le=10**7)] = 400
     """Binary planes that the controller holds at once."""
 
 
@@ -40,46 +54,46 @@ class CameraSpec(Settings):
 
     shape: tuple[Side, Side]
     """Rows and columns of the sensor."""
-    pitch_m: Positive
+    pitch_m: PixelPitch
     """Distance between pixel centres."""
     bits: Annotated[int, Field(strict=True, ge=8, le=16)] = 12
     """Real bits in a pixel."""
-    quantum_efficiency: Annotated[Fraction, Field(gt=0)] = 0.7
+    quantum_efficiency: Annotated[Fraction, Field(ge=1e-6)] = 0.7
     """Electrons per photon."""
-    read_noise_e: NonNegative = 7.0
+    read_noise_e: Annotated[Electrons, Field(le=1e6)] = 7.0
     """Temporal dark noise, rms."""
-    well_e: Positive = 32000.0
+    well_e: Annotated[Electrons, Field(ge=1)] = 32000.0
     """Electrons at saturation."""
-    exposure_range_s: tuple[Positive, Positive] = (20e-6, 10.0)
+    exposure_range_s: tuple[Exposure, Exposure] = (20e-6, 10.0)
     """Shortest and longest exposure."""
-    line_time_s: NonNegative = 20e-6
+    line_time_s: Annotated[Delay, Field(le=0.1)] = 20e-6
     """Read-out time of one row."""
 
 
 class LaserSpec(Settings):
     """A continuous-wave laser."""
 
-    max_power_w: Positive
+    max_power_w: Power
     """Highest power at the laser's aperture."""
-    warm_up_s: NonNegative = 180.0
+    warm_up_s: Annotated[Number, Field(ge=0, le=7200)] = 180.0
     """Longest wait for the power to reach its setpoint."""
 
 
 class MeterSpec(Settings):
     """An optical power meter."""
 
-    max_power_w: Positive
+    max_power_w: Power
     """Top of the highest range."""
-    wavelength_range_m: tuple[Positive, Positive] = (400e-9, 1100e-9)
+    wavelength_range_m: tuple[Wavelength, Wavelength] = (400e-9, 1100e-9)
     """Wavelengths that the sensor is calibrated for."""
-    sample_s: Positive = 3e-3
+    sample_s: Annotated[Delay, Field(ge=1e-6)] = 3e-3
     """Time of one averaged sample."""
 
 
 class ShutterSpec(Settings):
     """A mechanical shutter."""
 
-    travel_s: NonNegative = 0.01
+    travel_s: Delay = 0.01
     """Time to open or close."""
 
 

@@ -10,7 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from devices.settings import Count, File, Fraction, NonNegative, Number, Positive, Settings, Side
+from devices.settings import (
+    Angle,
+    Carrier,
+    File,
+    Fraction,
+    Number,
+    Phase,
+    Pitch,
+    Positive,
+    Settings,
+    Side,
+    Waist,
+    Waves,
+)
 from sim.optics.grid import Grid
 from sim.optics.rays import gap, lens, relay
 
@@ -38,7 +51,7 @@ class Screen(Part):
 
     shape: tuple[Side, Side]
     """Rows and columns of the mask."""
-    pitch_m: Positive
+    pitch_m: Pitch
     """Distance between its samples."""
 
     def transmission(self, grid: Grid, wavelength_m: float, rng: np.random.Generator) -> NDArray:
@@ -49,21 +62,21 @@ class Screen(Part):
 class Beam(Part):
     """A Gaussian profile on the first panel. Without one, the lit window is evenly lit."""
 
-    waist_m: Positive
+    waist_m: Waist
     """Radius at which the intensity falls to 1/e²."""
-    tilt_rad: tuple[Number, Number] = (0.0, 0.0)
+    tilt_rad: tuple[Angle, Angle] = (0.0, 0.0)
     """Its angle to the axis along the rows and the columns. It selects the order of a DMD's Lee hologram."""
 
 
 class GapTruth(Settings):
-    length_error_m: Number = 0.0
+    length_error_m: Annotated[Number, Field(ge=-20, le=20)] = 0.0
     """True length minus nominal length."""
 
 
 class Gap(Part):
     """Free space."""
 
-    length_m: NonNegative
+    length_m: Annotated[Number, Field(ge=0, le=20)]
     """Distance along the axis."""
     emulator: GapTruth = GapTruth()
 
@@ -77,7 +90,7 @@ class Gap(Part):
 class Lens(Part):
     """A thin lens, wider than the beam."""
 
-    focal_length_m: Number
+    focal_length_m: Annotated[Number, Field(ge=-20, le=20)]
     """Negative for a diverging lens."""
 
     @model_validator(mode="after")
@@ -93,7 +106,7 @@ class Lens(Part):
 class Relay(Part):
     """A 4f system that images one plane onto the next, taken as upright."""
 
-    magnification: Positive
+    magnification: Annotated[Number, Field(ge=1e-4, le=1e4)]
     """Image size over object size."""
 
     def rays(self) -> NDArray[np.float64]:
@@ -125,7 +138,7 @@ class Splitter(Attenuator):
 class Polariser(Part):
     """An ideal linear polariser."""
 
-    angle_rad: Number = 0.0
+    angle_rad: Angle = 0.0
     """Its axis, from the laser's polarisation."""
 
     def jones(self) -> NDArray[np.complex128]:
@@ -135,9 +148,9 @@ class Polariser(Part):
 class WavePlate(Part):
     """A retarder."""
 
-    retardance_waves: Number
+    retardance_waves: Waves
     """0.5 for a half-wave plate, 0.25 for a quarter-wave plate."""
-    angle_rad: Number = 0.0
+    angle_rad: Angle = 0.0
     """Its fast axis, from the laser's polarisation."""
 
     def jones(self) -> NDArray[np.complex128]:
@@ -162,7 +175,7 @@ class FibreTruth(Settings):
     """A measured matrix [output, input], in place of the computed one."""
     matrix_key: str | None = None
     """Which array of that file, if it holds several."""
-    matrix_scale: Positive = 1.0
+    matrix_scale: Annotated[Number, Field(ge=1e-9, le=1e3)] = 1.0
     """The amplitude that its best-transmitted input keeps."""
     modes: File | None = None
     """For a matrix between modes: a file with `modes_in` and `modes_out`, each [mode, pixel]."""
@@ -170,9 +183,9 @@ class FibreTruth(Settings):
     """Rows and columns of the measured input pixels. By default, a square."""
     output_shape: tuple[Side, Side] | None = None
     """Rows and columns of the measured output pixels. By default, a square."""
-    input_pitch_m: Positive | None = None
+    input_pitch_m: Pitch | None = None
     """Size of those input pixels on the facet. By default, 97% of the light falls in the core."""
-    output_pitch_m: Positive | None = None
+    output_pitch_m: Pitch | None = None
     """Size of those output pixels on the facet. By default, 97% of the light falls in the core."""
 
 
@@ -181,11 +194,11 @@ class Fibre(Part):
 
     core_diameter_m: Positive
     """Diameter of the core."""
-    na: Annotated[Positive, Field(lt=1)]
+    na: Annotated[Number, Field(ge=1e-3, lt=1)]
     """Numerical aperture."""
-    length_m: Positive
+    length_m: Annotated[Positive, Field(le=1e6)]
     """Length from facet to facet."""
-    core_index: Annotated[Number, Field(ge=1)] = 1.4607
+    core_index: Annotated[Number, Field(ge=1, le=5)] = 1.4607
     """Refractive index of the core."""
     emulator: FibreTruth = FibreTruth()
 
@@ -194,11 +207,11 @@ class Fibre(Part):
 
 
 class ReferenceTruth(Settings):
-    carrier_per_px: tuple[Number, Number] = (1 / 3, 1 / 3)
+    carrier_per_px: tuple[Carrier, Carrier] = (1 / 3, 1 / 3)
     """Fringes per sensor pixel along the rows and the columns, which the arm's tilt sets."""
-    drift_hz: Number = 0.0
+    drift_hz: Annotated[Number, Field(ge=-1e9, le=1e9)] = 0.0
     """Steady drift of the arm's phase, in cycles a second."""
-    wander_rad: NonNegative = 0.0
+    wander_rad: Annotated[Phase, Field(ge=0)] = 0.0
     """Random drift of the arm's phase over 5 to 500 seconds, rms."""
 
 
@@ -209,7 +222,7 @@ class Reference(Part):
     """The shutter that blocks this arm alone."""
     share: Fraction
     """Its power on joining, over the power at the first panel."""
-    waist_m: Positive
+    waist_m: Waist
     """Radius on the camera at which its intensity falls to 1/e²."""
     emulator: ReferenceTruth = ReferenceTruth()
 
@@ -217,7 +230,7 @@ class Reference(Part):
 class Diffuser(Screen):
     """A thin scatterer: square grains of random phase."""
 
-    grain_px: Count = 1
+    grain_px: Side = 1
     """Samples along a side of a grain."""
 
     def transmission(self, grid: Grid, wavelength_m: float, rng: np.random.Generator) -> NDArray:

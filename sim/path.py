@@ -12,6 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from devices.errors import InputError
+from devices.specs import CameraSpec
 from sim.emulators.instruments import LaserEmulator, ShutterEmulator, passing
 from sim.emulators.panel import Panel
 from sim.medium import Medium
@@ -21,6 +23,7 @@ from sim.optics.light import Light, illumination, intensity
 from sim.optics.propagation import TOLERANCE, transfer
 from sim.optics.rays import Rays
 from sim.optics.separable import Transfer
+from sim.optics.sizes import TooLargeError
 from sim.parts import Beam, Part, Reference
 from sim.reference_arm import ReferenceArm
 
@@ -74,41 +77,54 @@ class LightPath:
     def _compile(self, detector: str) -> None:
         world = self._world
         here: Grid | None = None
+        last = ""
         rays, jones, beam, tapped = np.eye(2), np.eye(2, dtype=complex), None, 0
         for name, item in world.layout.route(detector):
             plane, device = world.planes.get(name), world.devices.get(name)
             if plane is not None or name == detector:
                 grid = plane.entrance if isinstance(plane, Medium) else plane.grid if plane else self._grid
                 if here is None and grid is not None:
-                    self._source, tapped = self._illuminate(grid, beam), len(self._shutters)
-                carry = self._carrier(here, grid, rays) if here and grid else _same
+                    self._source, tapped = self._illuminate(name, grid, beam), len(self._shutters)
+                carry = self._carrier(here, grid, rays, last, name) if here and grid else _same
+                if isinstance(plane, Mask) and not plane.transmission.isfinite().all():
+                    raise InputError(f"optics.{name}: its `transmission` holds values that are not finite")
                 self._legs.append(_Leg(carry, jones, plane))
                 self.samples += math.prod(grid.shape) if grid else 0
-                here = plane.exit if isinstance(plane, Medium) else grid
+                here, last = plane.exit if isinstance(plane, Medium) else grid, name
                 rays, jones = np.eye(2), np.eye(2, dtype=complex)
             elif isinstance(device, LaserEmulator):
                 self._laser = device
             elif isinstance(device, ShutterEmulator):
                 self._shutters.append(device)
+                if self._arm:
+                    self._arm.shutters.append(device)
             elif isinstance(item, Beam):
                 beam = item
-            elif isinstance(item, Reference):
-                power = float(np.linalg.norm(self._legs[0].jones[:, 0]) ** 2)
-                self._arm = ReferenceArm(
-                    world, name, item, detector, self._grid, power, self._shutters[:tapped]
-                )
+            elif isinstance(item, Reference) and self._grid:
+                jones_in, shutters = self._legs[0].jones[:, 0], self._shutters[:tapped]
+                self._arm = ReferenceArm(world, name, item, detector, self._grid, jones_in, shutters)
             elif isinstance(item, Part):
                 part = item.as_built()
                 rays, jones = part.rays() @ rays, part.jones() @ jones
                 if self._arm:
                     self._arm.jones = part.jones() @ self._arm.jones
 
-    def _carrier(self, source: Grid, target: Grid, rays: Rays) -> Transfer:
+    def _carrier(self, source: Grid, target: Grid, rays: Rays, start: str, end: str) -> Transfer:
         system, device = (source, target, self._world.wavelength_m, rays), self._world.device
-        return coarse_turn(*system, TOLERANCE, device) or transfer(*system, device=device)
+        try:
+            return coarse_turn(*system, TOLERANCE, device) or transfer(*system, device=device)
+        except TooLargeError as error:
+            raise InputError(
+                f"optics.path: from {start!r} to {end!r}, {error}. Check the pitch_m of both and the parts "
+                "between them, or use a smaller emulator.lit_px or camera window"
+            ) from None
 
-    def _illuminate(self, grid: Grid, beam: Beam | None) -> Tensor:
+    def _illuminate(self, name: str, grid: Grid, beam: Beam | None) -> Tensor:
         world = self._world
+        if beam is None and isinstance(spec := world.layout.specs.get(name), CameraSpec):
+            # With no panel before it, the whole sensor is lit, whatever the window.
+            share = math.prod(grid.shape) * grid.pitch_m**2 / (math.prod(spec.shape) * spec.pitch_m**2)
+            return illumination(grid, None, world.device) * math.sqrt(share)
         if beam is None:
             return illumination(grid, None, world.device)
         path_m = np.add.outer(beam.tilt_rad[0] * grid.axis(0), beam.tilt_rad[1] * grid.axis(1))

@@ -2,19 +2,33 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
+from devices.errors import InputError
 from sim.emulators.instruments import ShutterEmulator, passing
 from sim.noise import Wander, keyed_rng
 from sim.optics.grid import Grid
-from sim.optics.light import Light, illumination
+from sim.optics.light import Light, check_waist, illumination
 from sim.parts import Reference
 
 if TYPE_CHECKING:
     from sim.world import World
+
+
+def check_arm(name: str, part: Reference, camera: str, pixel_m: float, sample_m: float) -> None:
+    """Fringes finer than the camera's field samples would come out as coarser ones, at full contrast."""
+    check_waist(f"optics.{name}", part.waist_m, camera, sample_m)
+    carrier, held = max(map(abs, part.emulator.carrier_per_px)), 0.5 * pixel_m / sample_m
+    if carrier > held:
+        raise InputError(
+            f"optics.{name}.emulator.carrier_per_px: {carrier:g} is over the {held:g} that the samples of "
+            f"{camera!r} hold. Lower it, or raise devices.{camera}.emulator.samples_per_pixel"
+        )
 
 
 class ReferenceArm:
@@ -25,25 +39,28 @@ class ReferenceArm:
         world: "World",
         name: str,
         part: Reference,
-        detector: str,
-        grid: Grid | None,
-        tapped_power: float,
+        camera: str,
+        grid: Grid,
+        tapped: NDArray[np.complex128],
         shutters: Sequence[ShutterEmulator],
     ) -> None:
-        self.jones = np.array([math.sqrt(tapped_power * part.share), 0j])
+        """`tapped` is the Jones vector of the light at the first panel."""
+        amplitude = float(np.linalg.norm(tapped))
+        self.jones = tapped / (amplitude or 1) * math.sqrt(amplitude**2 * part.share)
+        self.shutters = [*shutters, world.devices[part.shutter]]
         self._truth = part.emulator
-        self._shutters = [*shutters, world.devices[part.shutter]]
         self._wander = Wander(keyed_rng(world.seed, name), self._truth.wander_rad, (0.002, 0.2))
-        self._field = None
-        if grid is not None:
-            cycles_per_m = np.array(self._truth.carrier_per_px) / world.devices[detector].spec.pitch_m
-            tilt = np.exp(2j * np.pi * np.add.outer(*(cycles_per_m[i] * grid.axis(i) for i in (0, 1))))
-            self._field = illumination(grid, part.waist_m, world.device)
-            self._field *= torch.as_tensor(tilt.astype(np.complex64), device=world.device)
+        pixel_m = world.devices[camera].spec.pitch_m
+        self._check = partial(check_arm, name, part, camera, pixel_m, grid.pitch_m)
+        cycles_per_m = np.array(self._truth.carrier_per_px) / pixel_m
+        tilt = np.exp(2j * np.pi * np.add.outer(*(cycles_per_m[i] * grid.axis(i) for i in (0, 1))))
+        self._field = illumination(grid, part.waist_m, world.device)
+        self._field *= torch.as_tensor(tilt.astype(np.complex64), device=world.device)
 
     def light(self, laser_w: float, times: tuple[float, float]) -> Light | None:
-        power_w = laser_w * passing(self._shutters, *times)
-        if self._field is None or not power_w:
+        power_w = laser_w * passing(self.shutters, *times)
+        if not power_w:
             return None
+        self._check()  # binning can widen the samples, which does no harm while the arm is shut
         phase = math.pi * self._truth.drift_hz * sum(times) + self._wander.mean(*times)
         return Light(self._field, self.jones[None] * math.sqrt(power_w) * np.exp(1j * phase))

@@ -24,6 +24,7 @@ from sim.noise import keyed_rng
 from sim.optics.grid import Grid
 from sim.parts import Fibre, Screen
 from sim.path import LightPath, Mask, Plane
+from sim.refusals import check_emulable
 from sim.truth import Truth
 from sim.workers import run_jobs, single_threaded
 
@@ -52,6 +53,7 @@ class World:
         device: str = "cpu",
     ) -> None:
         """`arrays` holds the contents of the files that the truth names, by device or part."""
+        check_emulable(layout, truths)
         self.layout, self.arrays, self.clock, self.seed, self.device = layout, arrays, clock, seed, device
         self.wavelength_m = layout.wavelength_m
         self.frames = 0

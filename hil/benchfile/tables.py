@@ -10,7 +10,20 @@ from pydantic import Field
 from devices.checks import MAX_BINNING
 from devices.contracts import Region
 from devices.drivers.options import DriverOptions
-from devices.settings import Count, File, Flag, NonNegative, Positive, Settings, Side, Whole
+from devices.settings import (
+    Count,
+    Delay,
+    Exposure,
+    File,
+    Flag,
+    NonNegative,
+    Number,
+    Positive,
+    Power,
+    Settings,
+    Side,
+    Whole,
+)
 from devices.specs import CameraSpec, Spec
 from hil.files.curves import CurveKind
 from hil.scenarios import Limit
@@ -23,7 +36,7 @@ PartT = TypeVar("PartT", bound=Part)
 
 
 class PanelSetup(Settings):
-    settle_s: NonNegative | None = None
+    settle_s: Delay | None = None
     """Wait after each pattern. By default, calibration measures it."""
 
 
@@ -41,7 +54,7 @@ class CameraSetup(Settings):
     """Top, left, height and width to look within, in binned pixels. By default, the whole sensor."""
     binning: Annotated[Count, Field(le=MAX_BINNING)] = 1
     """Sensor pixels summed along each side of a pixel."""
-    exposure_s: Positive = 5e-3
+    exposure_s: Exposure = 5e-3
     """Where the search for an exposure starts."""
     triggered_by: str | None = None
     """The DMD whose trigger output is wired to this camera."""
@@ -74,20 +87,20 @@ SETUPS: dict[str, type[Settings]] = {
 
 
 class Safety(Settings):
-    max_power_w: Positive = 1e-3
+    max_power_w: Power = 1e-3
     """Most power allowed at the sample, after any attenuator."""
 
 
 class Acquisition(Settings):
     chunk: Annotated[Count, Field(le=256)] = 64
     """Frames triggered before each read. It changes speed and memory, never a frame."""
-    timeout_s: Positive = 2.0
+    timeout_s: Annotated[Number, Field(ge=1e-3, le=3600)] = 2.0
     """Longest wait for a frame beyond its exposure."""
-    retries: Whole = 2
+    retries: Annotated[Whole, Field(le=1000)] = 2
     """Times that a block of frames is taken again after a transient fault."""
     guards: Flag = True
     """Check frames for the faults that give plausible wrong numbers."""
-    max_change: Positive = 0.2
+    max_change: Annotated[Number, Field(ge=1e-6, le=1e9)] = 0.2
     """Relative change of the sentinel frame, between two checks, at which a run fails."""
 
 

@@ -1,7 +1,8 @@
 """The emulated camera. A trigger only notes the time; a read renders all that is waiting."""
 
+import math
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +14,13 @@ from devices.errors import DeviceError, DeviceTimeoutError, InputError
 from devices.specs import CameraSpec
 from sim.emulators.base import Emulator, flipped_axes, window_grid
 from sim.noise import keyed_rng
+from sim.optics.grid import Grid
 from sim.physics.sensor import Sensor
+from sim.sampling import samples_needed
 from sim.truth import CameraTruth
 
 MAX_SAMPLES = 2**25
+MAX_SENSOR_PIXELS = 2**26
 _EXPOSURE_STEP_S = 1e-6
 
 
@@ -54,20 +58,44 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
     def set_window(self, region: Region, binning: int = 1) -> Region:
         self._connected()
         check_window(self.name, self.spec, region, binning)
+        self._check_size(region, binning)
         self._armed, self.waiting = False, []
         if (region, binning) != (self.region, self.binning):
             self._place(region, binning)
         return region
 
-    def _place(self, region: Region, binning: int) -> None:
-        samples = self.truth.samples_per_pixel or binning
-        shape = region.height * samples, region.width * samples
-        if shape[0] * shape[1] > MAX_SAMPLES:
-            raise InputError(f"{self.name}: the emulator renders up to {MAX_SAMPLES:,} samples, not {shape}")
-        self.region, self.binning, self._samples, self._previous = region, binning, samples, None
-        on_sensor = Region(*(binning * value for value in region))
+    @cached_property
+    def _samples_per_sensor_px(self) -> float:
+        """What the steepest light needs. It depends on the other devices, so it waits until all are built."""
+        world = self.world
+        truths = {name: device.truth for name, device in world.devices.items()}
+        return samples_needed(world.layout.route(self.name), truths, world.wavelength_m).get(self.name, 0.0)
+
+    def _samples(self, binning: int) -> int:
+        """Field samples along a side of a binned pixel."""
+        needed = math.ceil(binning * self._samples_per_sensor_px)
+        return max(self.truth.samples_per_pixel or binning, needed)
+
+    def _check_size(self, region: Region, binning: int) -> None:
+        for side, most, what in (
+            (self._samples(binning), MAX_SAMPLES, "field samples"),
+            (binning, MAX_SENSOR_PIXELS, "sensor pixels"),
+        ):
+            if (count := region.height * region.width * side**2) > most:
+                raise InputError(
+                    f"{self.name}: the emulator renders up to {most:,} {what}, and this window takes "
+                    f"{count:,}, at {side}×{side} a pixel. Give a smaller devices.{self.name}.setup.window"
+                )
+
+    @property
+    def grid(self) -> Grid:
+        samples, on_sensor = self._samples(self.binning), Region(*(self.binning * x for x in self.region))
         grid = window_grid(on_sensor, self.spec.shape, self.spec.pitch_m, self.truth, pixelated=False)
-        self.grid = replace(grid, shape=shape, pitch_m=grid.pitch_m * binning / samples)
+        shape = self.region.height * samples, self.region.width * samples
+        return replace(grid, shape=shape, pitch_m=grid.pitch_m * self.binning / samples)
+
+    def _place(self, region: Region, binning: int) -> None:
+        self.region, self.binning, self._previous = region, binning, None
         self.sensor = self._sensor_window(self.spec, self.truth, region, binning, self.world.seed, self.name)
 
     def arm(self, external: bool = False) -> None:
@@ -132,8 +160,8 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
 
     def _develop(self, exposure: Exposure, power_w: NDArray[np.float32]) -> NDArray[np.uint16]:
         """Turn the mean power on each field sample into the frame."""
-        if self._samples > 1:
-            power_w = power_w.reshape(self.region.height, self._samples, -1, self._samples).sum(axis=(1, 3))
+        if (samples := self._samples(self.binning)) > 1:
+            power_w = power_w.reshape(self.region.height, samples, -1, samples).sum(axis=(1, 3))
         if axes := flipped_axes(self.truth):
             power_w = np.flip(power_w, axes)
         if "flipped-axis" in exposure.faults:

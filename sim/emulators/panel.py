@@ -15,6 +15,7 @@ from devices.errors import InputError
 from devices.specs import DmdSpec, SlmSpec
 from sim.emulators.base import Emulator, flipped_axes, window_grid
 from sim.optics.light import Light
+from sim.optics.sizes import check_plane
 from sim.truth import PanelTruth
 
 SpecT = TypeVar("SpecT", bound=SlmSpec | DmdSpec)
@@ -36,6 +37,7 @@ class Panel(Emulator[SpecT, TruthT], ABC):
         self.lit = Region(starts[0], starts[1], ends[0] - starts[0], ends[1] - starts[1])
         if min(self.lit.shape) < 1:
             raise InputError(f"devices.{self.name}.emulator.offset_px puts the beam off the panel")
+        check_plane(f"devices.{self.name}.emulator.lit_px", self.lit.shape)
         self.grid = window_grid(self.lit, self.spec.shape, self.spec.pitch_m, self.truth, pixelated=True)
         self.transmission = lru_cache(maxsize=4)(self._transmission)
 

@@ -61,6 +61,11 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
         )
         phase = 2 * np.pi * self.truth.backplane_waves * (rows[:, None] ** 2 + columns**2)
         phase += liquid_crystal.random_flatness(self.lit.shape, self.truth.flatness_rad, rng)
+        if any(np.abs(np.diff(phase, axis=axis)).max(initial=0) > np.pi for axis in (0, 1)):
+            raise InputError(
+                f"devices.{self.name}.emulator: backplane_waves and flatness_rad give a phase that changes "
+                "by over π from one pixel to the next, which cannot be emulated"
+            )
         if (correction := self.world.arrays.get(self.name, {}).get("flatness")) is not None:
             if correction.shape != shape:
                 raise InputError(f"{self.truth.flatness} is {correction.shape}, but {self.name} is {shape}")

@@ -15,6 +15,7 @@ from scipy.special import erfc, roots_legendre
 
 from sim.optics.grid import Grid
 from sim.optics.rays import Rays
+from sim.optics.sizes import check_elements, check_waves
 from sim.workers import one_torch_thread
 
 PIXEL_ORDERS = 4
@@ -63,6 +64,7 @@ class Line:
     def refined(self, band: float) -> "Line":
         """Samples that hold frequencies up to `band`, over this line and its tails."""
         (start, end), tail, pitch = self.edges_m, TAIL * self.pitch_m, 0.5 / band
+        check_elements((end - start + 2 * tail) / pitch, len(self.positions_m))
         return Line(np.arange(start - tail, end + tail, pitch), pitch, False)
 
     def shrunk(self, magnification: float) -> "Line":
@@ -93,7 +95,10 @@ class PlaneWaves:
         limit = fade + 1.6 * zone if fades else band
         grazing = min(2 * (wavelength_m * limit) ** 2, 0.9)
         cycles = limit * (reach + spread * limit / math.sqrt(1 - grazing))
-        nodes, weights = _quadrature(16 * math.ceil((math.pi * cycles + 6 * cycles ** (1 / 3)) / 16 + 1))
+        count = 16 * math.ceil((math.pi * cycles + 6 * cycles ** (1 / 3)) / 16 + 1)
+        check_waves(count)
+        check_elements(count, max(len(source.positions_m), len(target.positions_m)))
+        nodes, weights = _quadrature(count)
         self.frequencies = nodes * limit
         self.window = np.ones_like(nodes)
         if fades:
@@ -119,11 +124,13 @@ class PlaneWaves:
 
     def matrix(self, response: NDArray) -> NDArray[np.complex128]:
         """[target, source] when each wave is multiplied by `response`."""
+        check_elements(len(self.target.positions_m), len(self.source.positions_m))
         return (self.synthesis() * response) @ self.analysis()
 
 
 def gap_response(rows: NDArray, columns: NDArray, wavelength_m: float, distance_m: float) -> NDArray:
     """What a gap does to each plane wave, less the phase of the axial one. Evanescent waves always decay."""
+    check_elements(len(rows), len(columns))
     cosine_squared = 1 - (wavelength_m * rows[:, None]) ** 2 - (wavelength_m * columns) ** 2
     turns = 2 * np.pi * distance_m / wavelength_m
     response = _phasor(turns * (np.sqrt(cosine_squared.clip(0)) - 1))
@@ -173,6 +180,7 @@ def paraxial_matrix(source: Line, target: Line, wavelength_m: float, rays: Rays)
 
 def _defocused_image(source: Line, target: Line, wavelength_m: float, distance_m: float) -> NDArray:
     if distance_m == 0 and source.pixelated and target.pixelated:
+        check_elements(len(target.positions_m), len(source.positions_m))
         apart = np.abs(target.positions_m[:, None] - source.positions_m)
         narrow, wide = sorted((source.pitch_m, target.pitch_m))
         return np.clip((narrow + wide) / 2 - apart, 0, narrow) / math.sqrt(narrow * wide)
@@ -205,6 +213,7 @@ def _collins(source: Line, target: Line, wavelength_m: float, rays: Rays) -> NDA
         ends.append(line)
     start, end = ends
     x, u = start.positions_m, end.positions_m[:, None]
+    check_elements(len(u), len(x))
     matrix = np.exp(1j * np.pi * (a * x**2 - 2 * x * u + d * u**2) / spread) / np.sqrt(1j * spread)
     matrix *= start.envelope((a * x - u) / spread) * end.envelope((d * u - x) / spread)
     if start is not source:

@@ -8,7 +8,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from devices.errors import InputError
 from sim.optics.grid import Grid
+
+MIN_WAIST_SAMPLES = 1.25
+"""The samples of a Gaussian beam this narrow still sum to its power within 0.2%."""
 
 
 class Light(NamedTuple):
@@ -16,6 +20,14 @@ class Light(NamedTuple):
 
     fields: Tensor
     jones: NDArray[np.complex128]
+
+
+def check_waist(key: str, waist_m: float, plane: str, pitch_m: float) -> None:
+    if waist_m < MIN_WAIST_SAMPLES * pitch_m:
+        raise InputError(
+            f"{key}.waist_m: {waist_m:g} m is too narrow to emulate on the samples of {plane!r}; "
+            f"it must be at least {MIN_WAIST_SAMPLES * pitch_m:.3g} m"
+        )
 
 
 def illumination(grid: Grid, waist_m: float | None, device: str) -> Tensor:

@@ -10,6 +10,7 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 from sim.optics.grid import Grid
+from sim.optics.sizes import check_elements
 
 GUARD = 8
 """Samples around a window over which a field fades, so that its cut edge does not ring."""
@@ -50,6 +51,7 @@ def surround(grid: Grid, rotation_rad: float) -> Grid:
 def turn(source: Grid, target: Grid, dtype: torch.dtype, device: str) -> Callable[[Tensor], Tensor]:
     """Resample between a grid and its `surround`, either way, by three shears that each keep the energy."""
     shape = max(source.shape, target.shape)
+    check_elements(*shape)
     margins = [
         (outer - inner) // 2 for outer, inner in zip(shape, min(source.shape, target.shape), strict=True)
     ]
