@@ -9,6 +9,7 @@ from typing import Any
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides, bench_from_table
 from hil.records.store import Record
+from models.datasets.companions import companions
 
 MAX_INPUT_BYTES = 64 * 2**20
 _NEVER_COPIED = ("driver", "name", "kind", "data")  # a data set is large, and often several files
@@ -22,18 +23,27 @@ def map_texts(table: Mapping[str, Any], change: Callable[[str], str]) -> dict[st
             return value
         if isinstance(value, Mapping):
             return map_texts(value, change)
+        if isinstance(value, list | tuple):
+            return [mapped(key, item) for item in value]
         return change(value) if isinstance(value, str) else value
 
     return {key: mapped(key, value) for key, value in table.items()}
 
 
 def named_files(table: Mapping[str, Any], folder: Path) -> dict[str, Path]:
-    """The files that a table names, by the text that names them."""
+    """The files that a table names, by the text that names them. A set of several files is left out."""
     found = {}
 
     def note(text: str) -> str:
         path = folder / Path(text).expanduser()
-        if path.suffix and path.is_file() and path.stat().st_size <= MAX_INPUT_BYTES:
+        # A bare word is a choice or a device's name, even if some file is called the same.
+        is_path = bool(path.suffix) or len(PureWindowsPath(text).parts) > 1
+        if (
+            is_path
+            and path.is_file()
+            and path.stat().st_size <= MAX_INPUT_BYTES
+            and companions(path) == [path]
+        ):
             found[text] = path
         return text
 

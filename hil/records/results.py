@@ -11,6 +11,7 @@ import numpy as np
 from devices.errors import InputError
 from hil.bench import Bench
 from hil.outcome import Exhibit, Outcome
+from hil.records import integrity
 from hil.records.store import Record, RecordWriter
 from hil.result import Result
 from hil.scenarios import Limit
@@ -28,6 +29,7 @@ def store_result(writer: RecordWriter, result: Result, bench: Bench, device_fail
     group = writer.file.create_group("result")
     group["summary"] = json.dumps(result.to_json() | {"error": result.error, "device_failed": device_failed})
     group["exhibits"] = json.dumps(_pack(result.outcome.exhibits, group.create_group("arrays")))
+    integrity.stamp(writer.file)
     writer.commit()
 
 

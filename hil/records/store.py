@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from devices.contracts import Frames
 from devices.errors import HilError, InputError
+from hil.records import integrity
 from hil.records.journal import JournalledFile, recover
 from models.files import reading
 
@@ -39,10 +40,6 @@ class RecordError(HilError):
 
 class Record:
     def __init__(self, path: Path, file: h5py.File) -> None:
-        if "optics_hil_record" not in file.attrs:
-            raise InputError(f"{path} is an HDF5 file, but not a run record")
-        if (version := file.attrs["optics_hil_record"]) != FORMAT:
-            raise InputError(f"{path} has record format {version}; this version reads format {FORMAT}")
         self.path, self.file = path, file
         self.header: dict[str, Any] = json.loads(file["header"][()])
         self._datasets: dict[str, h5py.Dataset] = {}
@@ -126,12 +123,15 @@ class RecordWriter(Record):
         start = len(dataset)
         dataset.resize(start + len(rows), axis=0)
         dataset[start:] = rows
+        integrity.extend(dataset, rows)
 
     def note_resumption(self, **details: Any) -> None:
         """Like any change, it reaches the disk only with the next commit."""
         when = datetime.now().astimezone().isoformat(timespec="seconds")
         self.header.setdefault("resumed", []).append({"at": when, **details})
         self.file["header"][()] = json.dumps(self.header, indent=1, default=str)
+        self.file["header"].attrs.pop(integrity.CHECKSUM, None)
+        integrity.stamp(self.file)
 
     def rewind(self, command_bytes: int, counts: Mapping[str, int]) -> None:
         """Go back to where the commands and frames had these lengths. What came after is set aside."""
@@ -144,6 +144,8 @@ class RecordWriter(Record):
             if length < len(dataset):
                 self.file[aside + name] = dataset[length:]
                 dataset.resize(length, axis=0)
+                dataset.attrs.pop(integrity.CHECKSUM, None)
+        integrity.stamp(self.file)
         self._counts = self.frame_counts()
         self.commit()
 
@@ -172,14 +174,14 @@ def _growing(file: h5py.File, name: str, row_shape: tuple[int, ...], dtype: Any)
         maxshape=(None, *row_shape),
         chunks=(rows, *row_shape),
         fill_time="never",
-    )
+    ).attrs[integrity.CHECKSUM] = 0
 
 
 def _lay_out(file: h5py.File) -> None:
     file.create_group("frames")
     file.create_dataset(
         "commands", (0,), np.uint8, maxshape=(None,), chunks=(_CHUNK_BYTES,), fill_time="never"
-    )
+    ).attrs[integrity.CHECKSUM] = 0
 
 
 def create_record(folder: Path, header: Mapping[str, Any], inputs: Mapping[str, Path]) -> Path:
@@ -192,6 +194,7 @@ def create_record(folder: Path, header: Mapping[str, Any], inputs: Mapping[str, 
         for text, source in inputs.items():
             copies.create_dataset(str(len(copies)), data=np.fromfile(source, np.uint8)).attrs["path"] = text
         _lay_out(file)
+        integrity.stamp(file)
     draft = folder / f"{FILE_NAME}.new"
     try:
         draft.write_bytes(image.getvalue())
@@ -217,8 +220,14 @@ def open_record(place: Path | str) -> Iterator[Record]:
         if any(path.with_name(f"{path.name}.{leftover}").exists() for leftover in ("lock", "journal")):
             stack.enter_context(_locked(path))
             recover(path)
-        with reading(path, "a run record"):
-            record = Record(path, stack.enter_context(h5py.File(path)))
+        with reading(path, "a run record"), integrity.naming_damage(path):
+            file = stack.enter_context(h5py.File(stack.enter_context(integrity.GuardedFile(path))))
+            if "optics_hil_record" not in file.attrs:
+                raise InputError(f"{path} is an HDF5 file, but not a run record")
+            if (version := file.attrs["optics_hil_record"]) != FORMAT:
+                raise InputError(f"{path} has record format {version}; this version reads format {FORMAT}")
+            integrity.verify(file)
+            record = Record(path, file)
         yield record
 
 
