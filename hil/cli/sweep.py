@@ -50,7 +50,9 @@ def sweep(
             progress=progress,
             **options,
         )
-    typer.echo(f"{sum(row.passed for row in result.rows)} of {len(result.rows)} points passed (emulated)")
+    typer.echo(f"{result.verdict} (emulated)")
     for key, values in result.tolerances().items():
         typer.echo(f"  {key}: every point passed at {values}")
     typer.echo(f"Report: {result.folder / 'report.html'}")
+    if not result.passed:
+        raise typer.Exit(1)

@@ -17,12 +17,13 @@ from hil.records.commands import plain
 from hil.report import write_page
 from hil.runs import claim_folder
 from hil.scenarios import Scenario, find_scenario
+from hil.sweep.inputs import Inputs
 from hil.sweep.plan import Normal, Point, Uniform, plan_points
 from hil.sweep.point import Job, Row, run_point
 from hil.sweep.summary import SweepResult, write_csv
 from models.files import reading
 
-FORMAT = 1
+FORMAT = 2
 _LOOPBACK = "127.0.0.1"
 _CONNECT_S = 10
 
@@ -62,28 +63,36 @@ def run_sweep(
     job = Job(scenario, (file.table, file.folder, file.name), seed, compute, options)
     planned = json.loads(_dumps(plan_points(points, grid or {}, draws or {}, samples, seed)))
     name, folder = find_scenario(scenario, file.folder).name, Path(out)
+    inputs = Inputs(file.folder, folder)
     for point in planned:
-        job.at(point)
+        varied, _, changes = job.at(point)
+        inputs.add(varied, find_scenario(scenario, varied.folder), changes)
     plan = {"scenario": name, "bench": file.table, "seed": seed, "compute": compute, "options": options}
-    _claim(folder, {"format": FORMAT, **plan, "points": planned})
+    digests = inputs.digests()
+    stored = _claim(folder, {**plan, "points": planned}, digests)
 
     waiting = {number: point for number, point in enumerate(planned) if not _kept(folder, number).exists()}
+    if "inputs" in stored:
+        _refuse_changed(folder, inputs.changed_from(stored["inputs"]))
+    elif 0 < len(waiting) < len(planned):  # format 1 has no digests
+        _refuse_changed(folder, inputs.newer_than(folder / "sweep.json"))
     if waiting:
         with _client(scheduler, min(workers or os.cpu_count() or 1, len(waiting))) as client:
             for done, (number, row) in enumerate(
                 _finished(client, job, waiting), len(planned) - len(waiting) + 1
             ):
+                _refuse_changed(folder, inputs.changed_from(digests))
                 _write_whole(_kept(folder, number), asdict(row))
                 if progress:
                     progress("Sweeping", done, len(planned))
-    result = SweepResult([Row(**_read(_kept(folder, number))) for number in range(len(planned))], folder)
+    result = SweepResult([_read_row(_kept(folder, number)) for number in range(len(planned))], folder)
     if all(row.refused for row in result.rows):  # then the input is at fault, and there is nothing to keep
         shutil.rmtree(folder / "points")
         (folder / "sweep.json").unlink()
         raise InputError(result.rows[0].failures[0])
     try:
         write_csv(result.table(), folder / "table.csv")
-        note = f"Emulated figures. {sum(row.passed for row in result.rows)} of {len(planned)} points passed."
+        note = f"Emulated figures. {result.verdict}."
         write_page(f"Sweep of {name} on {file.name}", note, result.exhibits(), folder / "report.html")
     except OSError as error:  # on Windows, most often a table that is open in Excel
         raise HilError(
@@ -105,6 +114,13 @@ def _read(path: Path) -> Any:
         return json.loads(path.read_text(encoding="utf-8"))
 
 
+def _read_row(path: Path) -> Row:
+    try:
+        return Row(**_read(path))
+    except (InputError, TypeError):
+        raise InputError(f"{path} is damaged: delete it, and the sweep runs that point again") from None
+
+
 def _write_whole(path: Path, value: Any) -> None:
     draft = path.with_suffix(".new")
     try:
@@ -115,16 +131,28 @@ def _write_whole(path: Path, value: Any) -> None:
         raise HilError(f"cannot write {path}: {error.strerror}. Run the same sweep again to resume") from None
 
 
-def _claim(folder: Path, plan: dict[str, Any]) -> None:
-    """Take a new folder, or one that holds this very sweep."""
-    if not (folder / "sweep.json").is_file():
-        _write_whole(claim_folder(folder) / "sweep.json", plan)
-    stored = _read(folder / "sweep.json")
+def _claim(folder: Path, plan: dict[str, Any], digests: dict[str, str]) -> dict[str, Any]:
+    """Take a new folder, or one that holds this very sweep. Returns the plan as it is stored."""
+    path = folder / "sweep.json"
+    if not path.is_file():
+        _write_whole(claim_folder(folder) / path.name, {"format": FORMAT, **plan, "inputs": digests})
+    stored = _read(path)
+    if not isinstance(stored, dict) or stored.get("format") not in range(1, FORMAT + 1):
+        raise InputError(f"{path} is not a sweep of format 1 to {FORMAT}, which this version reads")
     for key, value in json.loads(_dumps(plan)).items():
         if stored.get(key) != value:
             raise InputError(
                 f"{folder} holds another sweep, which differs in its {key}: choose another folder"
             )
+    return stored
+
+
+def _refuse_changed(folder: Path, changed: list[str]) -> None:
+    if changed:
+        raise InputError(
+            f"{', '.join(changed)} changed after the sweep in {folder} began, and one table must not mix "
+            "both. The finished points are kept: undo the change, or choose another folder"
+        )
 
 
 @contextmanager

@@ -23,6 +23,16 @@ class SweepResult:
     folder: Path
 
     @property
+    def passed(self) -> bool:
+        """A point that fails is a finding. A sweep with no other kind has found nothing that works."""
+        return any(row.passed for row in self.rows)
+
+    @property
+    def verdict(self) -> str:
+        count = f"{sum(row.passed for row in self.rows)} of {len(self.rows)} points passed"
+        return count if self.passed else f"FAILED: {count}"
+
+    @property
     def keys(self) -> list[str]:
         return list(dict.fromkeys(key for row in self.rows for key in row.values))
 
