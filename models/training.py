@@ -17,6 +17,7 @@ from devices.errors import InputError
 from models.weights import Weights, differences, load_weights, save_weights
 
 WARM_UP_SHARE = 0.03
+VALIDATION_BATCH = 256
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ def train(
     score: Callable[..., Tensor],
     recipe: Recipe,
     *,
+    origins: np.ndarray | None = None,
     device: str = "cpu",
     checkpoint: Checkpoint | None = None,
     progress: Callable[[int, int], None] | None = None,
@@ -74,15 +76,19 @@ def train(
         examples: Tensors of one length, such as images and labels.
         loss: The scalar to minimise, given one batch of each tensor of `examples`.
         score: The figure of merit of each example, given the same arguments.
+        origins: As `split` takes them.
         progress: Told the steps done and the steps in all, after each step.
         max_seconds: Validate, save and stop once training has taken this long.
     """
-    training, held_out = split(len(examples[0]), recipe)
+    training, held_out = split(len(examples[0]), recipe, origins)
     steps_per_epoch = math.ceil(len(training) / recipe.batch_size)
     steps = recipe.epochs * steps_per_epoch
     model.to(device)
     optimiser = _adam(model, recipe)
-    job = {**asdict(recipe), "examples_crc32": _checksum(examples)} if checkpoint else {}
+    job = asdict(recipe)
+    if checkpoint:
+        start = [parameter.detach().flatten() for parameter in model.parameters()]
+        job |= {"examples_crc32": _checksum(examples), "starting_weights_crc32": _checksum(start)}
     first_step, history = _resume(checkpoint, job, model, optimiser)
     examples = [tensor.to(device) for tensor in examples]
     device_type = torch.device(device).type
@@ -119,7 +125,7 @@ def train(
                 raise InputError(f"training diverged in epoch {epoch + 1}: lower the learning rate")
             model.eval()
             with torch.no_grad(), precision:
-                parts = torch.from_numpy(held_out).split(max(recipe.batch_size, 256))
+                parts = torch.from_numpy(held_out).split(max(recipe.batch_size, VALIDATION_BATCH))
                 scores = [score(*(tensor[part] for tensor in examples)) for part in parts]
             history.score.append(float(torch.cat(scores).float().mean()))
             history.seconds.append(time.perf_counter() - started)
@@ -140,12 +146,22 @@ def seeded(seed: int) -> Iterator[None]:
         yield
 
 
-def split(count: int, recipe: Recipe) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the training examples, and of those held out for validation."""
+def split(count: int, recipe: Recipe, origins: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """The indices of the training examples, and of those held out for validation.
+
+    Args:
+        origins: For each example, a number that it shares with its copies. They all fall on one side.
+    """
     if count < 5:
         raise InputError(f"training needs at least 5 examples, and there are {count}")
-    order = np.random.default_rng(recipe.seed).permutation(count)
-    held_out = min(recipe.validation, count // 5)
+    families, family = np.unique(np.arange(count) if origins is None else origins, return_inverse=True)
+    if len(families) < 2:
+        raise InputError("the training images are all copies of one, which leaves none for validation")
+    place = np.random.default_rng(recipe.seed).permutation(len(families)).argsort()[family]
+    order = place.argsort(kind="stable")
+    # The first families are held out whole, until there are enough examples or a fifth of the families.
+    enough = place[order[min(recipe.validation, count // 5) - 1]] + 1
+    held_out = np.sum(place < min(enough, max(1, len(families) // 5)))
     return order[held_out:], order[:held_out]
 
 
@@ -183,7 +199,7 @@ def _resume(
     if checkpoint is None or not checkpoint.path.exists():
         return 0, History()
     saved = load_weights(checkpoint.path, "checkpoint", checkpoint.geometry)
-    if changes := differences(saved.details["job"], job):
+    if changes := differences(job | saved.details["job"], job):
         raise InputError(f"{checkpoint.path} belongs to another training run: {changes}")
     owners: dict[str, dict[str, Tensor]] = {}
     for key, tensor in saved.tensors.items():

@@ -6,14 +6,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
 from devices.errors import InputError
+from models.datasets.copies import LENGTH, Fingerprints
+from models.files import check_size
 
 FORMAT = 1
 HEADER_KEY = "optics-hil"
+_TRAINED_ON = "trained_on"
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,18 @@ class Weights:
     """The figures of the bench that the model depends on, by name, as JSON values."""
     details: Mapping[str, Any] = field(default_factory=dict)
     """Anything else that is needed to rebuild the model, as JSON values."""
+    trained_on: Fingerprints | None = None
+    """The images that the model has seen, which must never be its test images."""
 
 
 def save_weights(path: Path, weights: Weights) -> None:
     """Write `path`. An interruption leaves the earlier file whole."""
-    partial = path.with_name(path.name + ".partial")
-    partial.write_bytes(weights_bytes(weights))
-    partial.replace(path)
+    draft_of(path).write_bytes(weights_bytes(weights))
+    draft_of(path).replace(path)
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(path.name + ".partial")
 
 
 def weights_bytes(weights: Weights) -> bytes:
@@ -45,12 +54,15 @@ def weights_bytes(weights: Weights) -> bytes:
         name: tensor.detach().to("cpu", copy=True).resolve_conj().contiguous()
         for name, tensor in weights.tensors.items()
     }
+    if weights.trained_on is not None:
+        tensors[_TRAINED_ON] = torch.tensor(weights.trained_on)
     return save(tensors, {HEADER_KEY: json.dumps(header)})
 
 
 def load_weights(path: Path, kind: str, geometry: Mapping[str, Any] | None = None) -> Weights:
     """Read weights of `kind`, and refuse them if they were made for another `geometry`."""
     try:
+        check_size(path, [path.stat().st_size], np.uint8)
         with safe_open(path, "pt") as file:
             header = json.loads((file.metadata() or {}).get(HEADER_KEY, "{}"))
             tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
@@ -64,7 +76,10 @@ def load_weights(path: Path, kind: str, geometry: Mapping[str, Any] | None = Non
         raise InputError(f"{path} holds {header['kind']} weights, not {kind} weights")
     if geometry is not None and (changes := differences(header["geometry"], geometry)):
         raise InputError(f"{path} was trained for another bench: {changes}")
-    return Weights(kind, tensors, header["geometry"], header["details"])
+    if not all(tensor.isfinite().all() for tensor in tensors.values()):
+        raise InputError(f"{path} is damaged: it holds values that are not finite")
+    trained_on = tensors.pop(_TRAINED_ON).numpy().reshape(-1, LENGTH) if _TRAINED_ON in tensors else None
+    return Weights(kind, tensors, header["geometry"], header["details"], trained_on)
 
 
 def differences(saved: Mapping[str, Any], wanted: Mapping[str, Any]) -> str:

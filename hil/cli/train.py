@@ -25,6 +25,7 @@ _MODELS = {
 _LEARNT = {
     "reconstruct": {"correlation": {"min": 0.5}, "gain_over_mean_image": {"min": 0.15}},
     "project": {"correlation": {"min": 0.5}},
+    "classify": {"accuracy": {"min": 0.5}},
 }
 
 
@@ -51,8 +52,7 @@ def train(
     scenario, chosen = choose(_MODELS, model, "the model")
     if model == "d2nn" and (target, seed) != ("sim", 0):
         raise InputError("d2nn trains on ideal optics with a fixed seed, so --target and --seed do not apply")
-    learnt = {f"limits.{scenario}": _LEARNT[scenario]} if scenario in _LEARNT else {}
-    file = load_bench(load_bench(bench, learnt), overrides or [])
+    file = load_bench(load_bench(bench, {f"limits.{scenario}": _LEARNT[scenario]}), overrides or [])
     from hil import runs
 
     options: dict[str, Any] = {**chosen, **({"data": data} if data else {})}
@@ -84,17 +84,10 @@ def _train_d2nn(
     device: str,
     progress: Callable[[str, int, int | None], None],
 ) -> "Result":
-    from hil import runs
     from hil.d2nn.training import train_d2nn
     from hil.opening import check_compute
-    from hil.result import Result
     from hil.scenarios import find_scenario
 
     check_compute(device)
     settings: Any = find_scenario("classify").options_for(file, options)
-    if not (folder / "checkpoint.safetensors").exists():
-        runs.claim_folder(folder)
-    outcome = train_d2nn(file, settings, folder, device, progress)
-    result = Result("train d2nn", file.name, "sim", 0, outcome, {}, 0, "", 0.0, folder=folder)
-    runs.save(result, folder)
-    return result
+    return train_d2nn(file, settings, folder, device, progress)

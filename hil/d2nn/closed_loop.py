@@ -8,7 +8,7 @@ import numpy as np
 from hil.bench import Bench
 from hil.calibrate.free_space import FreeSpaceCalibration, calibrate_free_space, measure_waits
 from hil.d2nn import exhibits
-from hil.d2nn.design import untrained
+from hil.d2nn.design import check_frames_size, check_training_size, untrained
 from hil.d2nn.options import ClassifyOptions
 from hil.d2nn.rig import Classifier, Rig
 from hil.d2nn.training import (
@@ -21,6 +21,8 @@ from hil.d2nn.training import (
     train_masks,
 )
 from hil.outcome import Exhibit, Outcome, Table
+from hil.scenarios.learned import against_baselines
+from models.baselines import accuracy_baseline
 from models.d2nn.budget import imperfect
 from models.d2nn.learning import Hardening, learn, tune_regions
 from models.d2nn.network import Network
@@ -36,6 +38,9 @@ _EXAMPLES = 4
 def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
     training, (images, labels), classes, source = load_examples(options)
     ideal = untrained(bench.file, options, classes)
+    check_frames_size(ideal, options, len(training[1]))
+    check_training_size(ideal, options, len(training[1]))
+    before_training = ideal.predict(images)
     shown: list[Exhibit] = []
     if options.masks:
         ideal = load_masks(options.masks, ideal)
@@ -62,6 +67,9 @@ def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
 
     readout, predicted = network.readout, network.energies(images)
     accuracy = readout.accuracy(energies, labels)
+    baseline = accuracy_baseline(readout.predict(energies), before_training, labels)
+    judged, verdicts = against_baselines({"accuracy": baseline})
+    notes += verdicts
     metrics = {
         "accuracy": accuracy,
         **metrics,
@@ -69,6 +77,7 @@ def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
         "model_accuracy": readout.accuracy(predicted, labels),
         "efficiency": float(predicted.sum(1).mean()),
         "fit_residual": found.residual,
+        **judged,
     }
     notes.append(
         "efficiency is the share of the DMD's light that reaches the regions in the calibrated model, "

@@ -8,13 +8,18 @@ from devices.errors import InputError
 from devices.specs import CameraSpec, DmdSpec, SlmSpec
 from hil.benchfile import BenchFile
 from hil.d2nn.options import ClassifyOptions
-from models.d2nn.network import Network
+from hil.d2nn.parts import check_parts
+from models.d2nn import learning
+from models.d2nn.fast import FastPath
+from models.d2nn.network import BATCH, TOLERANCE, Network
 from models.d2nn.optics import Encoding, Optics
 from models.d2nn.panel import Panel
 from models.d2nn.readout import Readout
+from models.memory import FLOAT_BYTES, check_memory
 from sim.optics.grid import Grid
 
 KEY = "scenarios.classify"
+_FRAME_BLOCK = 256  # the most patterns and frames that the acquisition loop holds
 
 
 def chain(file: BenchFile) -> list[str]:
@@ -35,16 +40,23 @@ def nominal_optics(file: BenchFile, options: ClassifyOptions) -> Optics:
     """Ideal optics, whose masks are point samples as in the paper's simulation."""
     names = chain(file)
     dmd, *slms, camera = names
+    image = _window(file, dmd, "image_px", options.image_px)
+    check_parts(file, camera, image)
     gaps_m = []
     for start, end in pairwise(names):
         (a, length_m), (c, _) = file.layout.rays(start, end)
         if (a, c) != (1, 0) or length_m <= 0:
-            raise InputError(f"optics.path: between {start!r} and {end!r} there must be a gap, and no lens")
+            stops = list(dict(file.layout.route(end)))
+            between = ", ".join(stops[stops.index(start) + 1 : -1]) or "nothing"
+            raise InputError(
+                f"optics.path: between {start!r} and {end!r} there must be a gap, and no lens or relay; "
+                f"it has {between}"
+            )
         gaps_m.append(float(length_m))
     specs: list[Any] = [file.devices[name].spec for name in slms]
     return Optics(
         file.wavelength_m,
-        _window(file, dmd, "image_px", options.image_px),
+        image,
         tuple(_window(file, name, "mask_px", options.mask_px) for name in slms),
         _window(file, camera, "camera_px", options.camera_px),
         tuple(gaps_m),
@@ -68,6 +80,31 @@ def untrained(file: BenchFile, options: ClassifyOptions, classes: int) -> Networ
             f"camera_px = {options.camera_px}"
         )
     return Network(optics, Encoding(options.image_side, options.levels, options.schedule), readout)
+
+
+def check_training_size(network: Network, options: ClassifyOptions, images: int) -> None:
+    """The fields' size follows from the gaps' ranks, so the fast path is laid out to learn it."""
+    parts, batch = (network.optics, network.encoding, network.readout), min(options.batch_size, images)
+    needed = max(
+        FastPath(*parts, learning.TOLERANCE).peak_bytes(batch, training=True),
+        FastPath(*parts, TOLERANCE).peak_bytes(BATCH, training=False),
+    )
+    keys = ("batch_size", "levels", "image_side", "mask_px", "region_px")
+    named = ", ".join(f"{key} = {getattr(options, key)}" for key in keys)
+    check_memory(KEY, {f"the model's fields, for {named}": needed})
+
+
+def check_frames_size(network: Network, options: ClassifyOptions, images: int) -> None:
+    frames = 2 * (min(options.region_images, images) + _FRAME_BLOCK)  # joining the blocks copies them
+    planes = _FRAME_BLOCK * len(network.encoding.weights())
+    needs = {
+        f"the frames of region_images = {options.region_images} at camera_px = {options.camera_px}": (
+            frames * options.camera_px**2 * FLOAT_BYTES
+        ),
+        f"the planes of levels = {options.levels} at image_px = {options.image_px}": planes
+        * options.image_px**2,
+    }
+    check_memory(KEY, needs)
 
 
 def geometry(network: Network) -> dict[str, Any]:

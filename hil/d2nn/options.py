@@ -6,6 +6,7 @@ from pydantic import Field
 
 from devices.settings import Count, File, Flag, Fraction, NonNegative, Positive, Settings, Whole
 
+Length = Annotated[Count, Field(le=1200)]
 Window = Annotated[Count, Field(ge=16, le=1200)]
 
 
@@ -27,9 +28,9 @@ class ClassifyOptions(Settings):
     """Side of each mask, in SLM pixels."""
     camera_px: Window = 128
     """Side of the camera's window, in binned pixels."""
-    region_px: Count = 16
+    region_px: Length = 16
     """Side of each detector region, in binned pixels."""
-    region_spacing_px: Count = 26
+    region_spacing_px: Length = 26
     """Distance between the centres of neighbouring regions."""
     differential: Flag = False
     """Score each class by the contrast between two regions."""

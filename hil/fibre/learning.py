@@ -1,11 +1,13 @@
-"""What the scenarios that train a network on a fibre share: options, curves and weight files."""
+"""What the scenarios that train a network on a fibre share: options, examples, curves and weight files."""
 
 import math
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Generic, TypeVar
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from pydantic import Field
@@ -18,7 +20,11 @@ from hil.fibre.geometry import footprint, the_fibre
 from hil.fibre.link import FibreLink
 from hil.fibre.panels import fibre_panel
 from hil.outcome import Curves, Exhibit
+from models.datasets import ImageSet, load_images
+from models.datasets.copies import NO_IMAGES, Fingerprints, fingerprints, originals, unseen
+from models.imaging.channel import IMAGE_SIDE
 from models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design, Method
+from models.imaging.pictures import varied
 from models.imaging.projector import Projector
 from models.imaging.reconstructors import Reconstructor
 from models.training import History, Recipe
@@ -27,6 +33,7 @@ from models.weights import Weights, differences, load_weights, weights_bytes
 Model = TypeVar("Model", Reconstructor, Projector)
 
 _DENSE_WIDTH = 512
+_WINDOW_OVER_CORE = 1.3
 
 
 class NetworkOptions(Settings):
@@ -70,19 +77,86 @@ class NetworkOptions(Settings):
         return {"device": bench.compute, "progress": progress, "max_seconds": self.max_training_s or math.inf}
 
 
+@dataclass(frozen=True)
+class Examples:
+    """The images of the training pairs."""
+
+    images: NDArray[np.uint8]
+    origins: NDArray[np.intp]
+    """For each image, a number that it shares with its copies, turned ones included."""
+    description: str
+
+    @property
+    def mean_image(self) -> NDArray[np.uint8]:
+        return self.images.mean(0).round().astype(np.uint8)
+
+    @classmethod
+    def drawn(cls, bench: Bench, source: ImageSet, count: int) -> "Examples":
+        chosen = source.images[bench.rng("training images").permutation(len(source))[:count]]
+        origins = np.resize(originals(chosen), count)
+        return cls(varied(chosen, count, bench.seed), origins, f"{len(chosen)} images of {source.source}")
+
+
+def choose_images(
+    bench: Bench, source: ImageSet, count: int, purpose: str, trained_on: Fingerprints | None
+) -> NDArray[np.uint8]:
+    """Up to `count` images to score. For a model, none of them is one that it was `trained_on`."""
+    order = bench.rng(purpose).permutation(len(source))
+    _refuse_plain(
+        source.images[order[:count]], source
+    )  # first, as plain images are also copies of each other
+    if trained_on is not None:
+        fit, notes = unseen(source.images, trained_on, source.source)
+        order = order[fit[order]]
+        bench.notes.extend(notes)
+    images = source.images[np.sort(order[:count])]
+    _refuse_plain(images, source)
+    return images
+
+
+def _refuse_plain(images: NDArray[np.uint8], source: ImageSet) -> None:
+    if not np.ptp(images, axis=(1, 2)).all():
+        raise InputError(f"{source.source} holds an image of one grey: it has no contrast to correlate with")
+
+
 def greys_of(images: NDArray) -> Tensor:
     return torch.tensor(images) / 255
 
 
-def weights_file(link: FibreLink, model: Reconstructor | Projector, **use: str) -> dict[str, str | bytes]:
+def weights_file(
+    link: FibreLink, model: Reconstructor | Projector, examples: Examples, **use: str
+) -> dict[str, str | bytes]:
     """The model as a file for an `Outcome`. `use` names anything else that it holds for, such as a task."""
-    details = {"model": model.details(), "placement": _placement(link)}
-    weights = Weights(type(model).__name__.lower(), model.state_dict(), _geometry(link.bench) | use, details)
+    kind, geometry = type(model).__name__.lower(), _geometry(link.bench) | use
+    details = {
+        "model": model.details(),
+        "placement": _placement(link),
+        "mean_image": examples.mean_image.tolist(),
+    }
+    weights = Weights(kind, model.state_dict(), geometry, details, fingerprints(examples.images))
     return {"weights.safetensors": weights_bytes(weights)}
 
 
-def read_model(bench: Bench, path: Path, kind: type[Model], **use: str) -> tuple[FibreLink, Model]:
-    """Another bench's model is refused before any light is on; another alignment's, after calibration."""
+@dataclass(frozen=True)
+class StoredModel(Generic[Model]):
+    path: Path
+    model: Model
+    placement: dict[str, Any]
+    trained_on: Fingerprints
+    mean_image: NDArray[np.uint8] | None
+
+    def link(self, bench: Bench) -> FibreLink:
+        """Calibrates, and refuses a model that was trained for another alignment."""
+        link = FibreLink(bench)
+        if changes := differences(self.placement, _placement(link)):
+            raise InputError(f"{self.path} was trained for another alignment: {changes}")
+        return link
+
+
+def read_model(
+    bench: Bench, path: Path, kind: type[Model], data: Path | None, **use: str
+) -> StoredModel[Model]:
+    """Needs no light. Weights that do not list their images are taken to have seen `data`'s training part."""
     saved = load_weights(path, kind.__name__.lower(), _geometry(bench) | use)
     try:
         placement = saved.details["placement"]
@@ -90,11 +164,23 @@ def read_model(bench: Bench, path: Path, kind: type[Model], **use: str) -> tuple
         model.load_state_dict(saved.tensors)
     except (KeyError, TypeError, RuntimeError) as error:
         raise InputError(f"{path} does not hold a whole {saved.kind}: {error}") from error
-    link = FibreLink(bench)
-    if changes := differences(placement, _placement(link)):
-        raise InputError(f"{path} was trained for another alignment: {changes}")
     bench.notes.append(f"The {model.design.method} {saved.kind} was read from {path}.")
-    return link, model.to(bench.compute).eval()
+    if (trained_on := saved.trained_on) is None:
+        bench.notes.append("It does not list its training images: any training part of the data stands in.")
+        trained_on = NO_IMAGES
+        with suppress(InputError):  # a single picture, or a test set alone, has no such part
+            trained_on = fingerprints(load_images(data, "train", side=IMAGE_SIDE).images)
+    mean_image = np.array(saved.details["mean_image"], np.uint8) if "mean_image" in saved.details else None
+    return StoredModel(path, model.to(bench.compute).eval(), placement, trained_on, mean_image)
+
+
+def planned_sizes(bench: Bench) -> tuple[int, int, int]:
+    """The inputs across the core, the outputs and the camera's pixels, roughly, before any light is on."""
+    panel, light = fibre_panel(bench), footprint(bench.file, bench.camera.name)
+    across = math.ceil(footprint(bench.file, panel.name).diameter_px / panel.input_px) + 1
+    stride = max(1, int(1 / (3 * light.bandwidth)))
+    outputs = math.ceil(math.pi / 4 * (light.diameter_px / stride) ** 2)
+    return across, outputs, math.ceil(_WINDOW_OVER_CORE * light.diameter_px) ** 2
 
 
 def _geometry(bench: Bench) -> dict[str, Any]:

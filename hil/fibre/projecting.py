@@ -2,38 +2,56 @@
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
-from hil.fibre.learning import NetworkOptions, greys_of, training_report, weights_file
+from hil.bench import Bench
+from hil.fibre.learning import (
+    Examples,
+    NetworkOptions,
+    greys_of,
+    planned_sizes,
+    training_report,
+    weights_file,
+)
 from hil.fibre.link import FibreLink
 from hil.fibre.targets import on_core
 from hil.outcome import Outcome
-from models.imaging.networks import Method
-from models.imaging.pictures import varied
+from models.imaging.channel import IMAGE_SIDE
+from models.imaging.networks import Design, Method, memory_needs
 from models.imaging.projector import Projector
 from models.matrix import TransmissionMatrix
+from models.memory import FLOAT_BYTES
 from models.projection import inverse_phases
-from models.training import seeded
+from models.training import Recipe, seeded
 
 _GROUP = 4000
+_VALUES_PER_INPUT = 4  # phases, their cosines and sines, and the copies made on the way
+
+
+def projector_needs(bench: Bench, method: Method, options: NetworkOptions) -> dict[str, int]:
+    """The bytes that `train_projector` would take."""
+    across, _, pixels = planned_sizes(bench)
+    design, count = options.design(method, across), options.train_count
+    batch = min(_recipe(bench, design, options).batch_size, count)
+    pairs = count * _VALUES_PER_INPUT * across**2 + min(count, _GROUP) * pixels
+    needs = {f"the pairs of train_count = {count:,}": FLOAT_BYTES * pairs}
+    return needs | memory_needs(design, IMAGE_SIDE**2, outputs=2, batch=batch)
 
 
 def train_projector(
-    link: FibreLink,
-    tm: TransmissionMatrix,
-    method: Method,
-    images: NDArray[np.uint8],
-    options: NetworkOptions,
+    link: FibreLink, tm: TransmissionMatrix, method: Method, examples: Examples, options: NetworkOptions
 ) -> tuple[Projector, Outcome]:
     """Teach a network the phases of the regularised inverse. The outcome has its curves and weights."""
-    bench = link.bench
-    images = varied(bench.rng("training images").permutation(images), options.train_count, bench.seed)
+    bench, images = link.bench, examples.images
     groups = (images[start : start + _GROUP] for start in range(0, len(images), _GROUP))
     phases = np.concatenate([inverse_phases(tm, on_core(link, group)[:, link.outputs]) for group in groups])
     design = options.design(method, len(link.inputs))
     with seeded(bench.seed):
         model = Projector(design, torch.tensor(link.inputs))
-    recipe = options.recipe(design, bench.seed, 1e-3, 20)
-    history = model.learn(greys_of(images), torch.from_numpy(phases), recipe, **options.loop(bench))
+    pairs, recipe = (greys_of(images), torch.from_numpy(phases)), _recipe(bench, design, options)
+    history = model.learn(*pairs, recipe, origins=examples.origins, **options.loop(bench))
     metrics, curves = training_report(history, "overlap")
-    return model, Outcome(metrics, curves, files=weights_file(link, model))
+    return model, Outcome(metrics, curves, files=weights_file(link, model, examples))
+
+
+def _recipe(bench: Bench, design: Design, options: NetworkOptions) -> Recipe:
+    return options.recipe(design, bench.seed, paper_rate=1e-3, paper_batch=20)

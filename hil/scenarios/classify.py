@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from hil.d2nn.options import ClassifyOptions
 from hil.outcome import Outcome
 from hil.scenarios import Limit, scenario
+from hil.scenarios.learned import BASELINE_LIMITS
 
 if TYPE_CHECKING:
     from hil.bench import Bench
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     model_accuracy=None,
     efficiency=None,
     fit_residual=None,
+    **BASELINE_LIMITS,
 )
 def classify(bench: "Bench", options: ClassifyOptions) -> Outcome:
     from hil.d2nn.closed_loop import classify_on_bench  # reading a bench file must not import torch

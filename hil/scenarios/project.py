@@ -9,19 +9,25 @@ from devices.errors import InputError
 from devices.settings import Count, File
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
-from hil.fibre.learning import NetworkOptions, greys_of, read_model
+from hil.fibre.learning import Examples, NetworkOptions, choose_images, greys_of, planned_sizes, read_model
 from hil.fibre.measure import current_matrix
-from hil.fibre.projecting import train_projector
+from hil.fibre.projecting import projector_needs, train_projector
 from hil.fibre.targets import on_core
 from hil.outcome import Images, Outcome
 from hil.scenarios import Limit, scenario
+from hil.scenarios.learned import BASELINE_LIMITS, against_baselines
+from models.baselines import correlation_baseline
 from models.datasets import Split, load_images
+from models.datasets.copies import fingerprints
 from models.imaging.channel import IMAGE_SIDE
 from models.imaging.projector import Projector
+from models.memory import check_memory
 from models.metrics import pearson
 from models.projection import closest_images, inverse_phases
 
 _LIT = 0.05
+_INSIDE = 0.999
+_BYTES_PER_PIXEL = 32  # a target, two frames, and the copies in double precision that score them
 
 
 class ProjectOptions(NetworkOptions):
@@ -45,25 +51,35 @@ class ProjectOptions(NetworkOptions):
     worst_correlation=None,
     efficiency=None,
     correlation_with_inverse=None,
+    **BASELINE_LIMITS,
 )
 def project(bench: Bench, options: ProjectOptions) -> Outcome:
     by_network = options.method == "network"
+    if options.weights and not by_network:
+        raise InputError('scenarios.project.weights are only used with method = "network"')
     trains = by_network and not options.weights
     split: Split = "test" if trains and not options.train_data else "all"
     source = load_images(options.data, split, side=IMAGE_SIDE if by_network else None)
-    chosen = bench.rng("targets").permutation(len(source.images))[: options.count]
-    images = source.images[np.sort(chosen)]
-    if not images.any(axis=(1, 2)).all():
-        raise InputError(f"{source.source} holds an all-black image, which cannot be projected")
-    if options.weights and not by_network:
-        raise InputError('scenarios.project.weights are only used with method = "network"')
-    training = load_images(options.train_data or options.data, "train", side=IMAGE_SIDE) if trains else None
-    model = read_model(bench, options.weights, Projector)[1] if options.weights else None
+    count, (_, _, pixels) = min(options.count, len(source)), planned_sizes(bench)
+    needs = {f"the frames of count = {count:,}": count * pixels * _BYTES_PER_PIXEL}
+    check_memory("project", needs | (projector_needs(bench, options.network, options) if trains else {}))
 
+    stored = read_model(bench, options.weights, Projector, options.data) if options.weights else None
+    model, examples, trained_on, mean_image = None, None, None, None
+    if stored:
+        model, trained_on, mean_image = stored.model, stored.trained_on, stored.mean_image
+    if trains:
+        training = load_images(options.train_data or options.data, "train", side=IMAGE_SIDE)
+        examples = Examples.drawn(bench, training, options.train_count)
+        trained_on, mean_image = fingerprints(examples.images), examples.mean_image
+    images = choose_images(bench, source, count, "targets", trained_on)
+
+    if stored:
+        stored.link(bench)
     link, tm = current_matrix(bench)
     targets, learnt = on_core(link, images), Outcome({})
-    if training:
-        model, learnt = train_projector(link, tm, options.network, training.images, options)
+    if examples:
+        model, learnt = train_projector(link, tm, options.network, examples, options)
     if model:
         phases = model.phases(greys_of(images))
     elif options.method == "inverse":
@@ -80,7 +96,16 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
             learnt.metrics["correlation_with_inverse"] = pearson(
                 frames[:, link.core], ideal[:, link.core]
             ).mean()
-    scores = pearson(frames[:, link.core], targets[:, link.core])
+    # The picture's edge stands out from the dark core around it, whatever the picture shows. So a score is
+    # never more than the correlation inside that edge.
+    plain = on_core(link, np.full_like(images[:1], 255))[0]
+    inside = plain >= _INSIDE * plain.max()
+    scores = np.minimum(*(pearson(frames[:, where], targets[:, where]) for where in (link.core, inside)))
+    baselines = {}
+    if model:
+        mean_target = None if mean_image is None else on_core(link, mean_image[None])[0, inside]
+        baselines["correlation"] = correlation_baseline(scores, targets[:, inside], mean_target)
+    judged, verdicts = against_baselines(baselines)
     efficiency = (frames * (targets > _LIT)).sum(axis=(1, 2)) / frames.sum(axis=(1, 2))
     pairs = [
         (("target", target), (f"camera, {score:.3f}", frame))
@@ -88,9 +113,10 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
     ]
     return Outcome(
         {"correlation": scores.mean(), "worst_correlation": scores.min(), "efficiency": efficiency.mean()}
-        | learnt.metrics,
+        | learnt.metrics
+        | judged,
         [Images("Target beside projection", [image for pair in pairs for image in pair]), *learnt.exhibits],
         {"phases_rad": phases, "correlations": scores},
-        [f"{len(images)} images from {source.source}."],
+        [f"{len(images)} images from {source.source}.", *verdicts],
         learnt.files,
     )

@@ -7,26 +7,41 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from devices.errors import InputError
 from devices.settings import Count, File
 from hil.bench import Bench
+from hil.fibre.geometry import footprint
 from hil.fibre.imaging import ImageSender
-from hil.fibre.learning import NetworkOptions, greys_of, read_model, training_report, weights_file
+from hil.fibre.learning import (
+    Examples,
+    NetworkOptions,
+    choose_images,
+    greys_of,
+    planned_sizes,
+    read_model,
+    training_report,
+    weights_file,
+)
 from hil.fibre.link import FibreLink
 from hil.fibre.measure import current_matrix
+from hil.fibre.panels import fibre_panel
 from hil.fibre.targets import IMAGE_SPAN
 from hil.outcome import Exhibit, Images, Outcome
 from hil.scenarios import Limit, scenario
+from hil.scenarios.learned import BASELINE_LIMITS, against_baselines
+from models.baselines import correlation_baseline
 from models.datasets import load_images
+from models.datasets.copies import fingerprints, originals
 from models.imaging import pictures
 from models.imaging.channel import IMAGE_SIDE, Task
-from models.imaging.networks import PAPER_BLOCKS, Method
+from models.imaging.networks import PAPER_BLOCKS, Design, Method, memory_needs
 from models.imaging.reconstructors import Reconstructor
+from models.memory import FLOAT_BYTES, check_memory
 from models.metrics import pearson
-from models.training import seeded
+from models.training import Recipe, seeded
 
 _FITTING_IMAGES = 64
 _SHOWN = 4
+_COPIES = 3  # of the speckle, while it is gathered, centred and split
 
 
 class ReconstructOptions(NetworkOptions):
@@ -56,14 +71,25 @@ class ReconstructOptions(NetworkOptions):
     transfer_correlation=None,
     drawings_correlation=None,
     animation_correlation=None,
+    **BASELINE_LIMITS,
 )
 def reconstruct(bench: Bench, options: ReconstructOptions) -> Outcome:
-    test = load_images(options.data, "test", side=IMAGE_SIDE)
-    others = [load_images(path, "all", side=IMAGE_SIDE) for path in options.transfer]
-    tests = {"": _chosen(bench, test.images, options.count, test.source)}
-    for number, other in enumerate(others, 1):
-        tests[f"transfer_{number}_"] = _chosen(bench, other.images, options.count, other.source)
+    sources = {"": load_images(options.data, "test", side=IMAGE_SIDE)}
+    for number, path in enumerate(options.transfer, 1):
+        sources[f"transfer_{number}_"] = load_images(path, "all", side=IMAGE_SIDE)
+    check_memory("reconstruct", _needs(bench, options))
+    if options.weights:
+        stored = read_model(bench, options.weights, Reconstructor, options.data, task=options.task)
+        trained_on = stored.trained_on
+    else:
+        examples = _examples(bench, options)
+        trained_on = fingerprints(examples.images)
+    tests = {
+        prefix: choose_images(bench, source, options.count, "test images", trained_on)
+        for prefix, source in sources.items()
+    }
     tests |= {"drawings_": pictures.drawings(), "animation_": pictures.animation()}
+    test, *others = sources.values()
     outcome = Outcome({})
     outcome.notes.append(f"Tested on {len(tests[''])} images from {test.source}, as {options.task}.")
     outcome.notes.extend(
@@ -71,51 +97,72 @@ def reconstruct(bench: Bench, options: ReconstructOptions) -> Outcome:
     )
 
     if options.weights:
-        link, model = read_model(bench, options.weights, Reconstructor, task=options.task)
-        sender = ImageSender(link, options.task, model.core.cpu())
+        model = stored.model
+        sender = ImageSender(stored.link(bench), options.task, model.core.cpu())
     else:
-        sender, model = _train(bench, options, outcome)
-        outcome.files.update(weights_file(sender.link, model, task=options.task))
+        sender, model = _train(bench, options, examples, outcome)
+        outcome.files.update(weights_file(sender.link, model, examples, task=options.task))
 
-    scores, exhibits = {}, []
+    scores, baselines, exhibits, mean_image = {}, {}, [], model.mean_image.cpu().numpy()
     for prefix, images in tests.items():
         amplitudes = sender.amplitudes(images, "Sending images")
         answers = model.reconstruct(amplitudes).numpy()
         scores[f"{prefix}correlation"] = each = pearson(answers, images)
         speckles = model.speckle(amplitudes[:_SHOWN].square()).numpy()
         exhibits.append(_side_by_side(prefix, images, speckles, answers, each))
+        if prefix in sources:
+            baselines[f"{prefix}correlation"] = correlation_baseline(each, images, mean_image)
         if not prefix:
             outcome.arrays.update(images=images, reconstructions=answers, correlations=each)
     metrics = {name: each.mean() for name, each in scores.items()}
     metrics["worst_correlation"] = scores["correlation"].min()
-    baseline = np.broadcast_to(model.mean_image.cpu().numpy(), tests[""].shape)
-    metrics["gain_over_mean_image"] = metrics["correlation"] - pearson(baseline, tests[""]).mean()
+    mean_images = np.broadcast_to(mean_image, tests[""].shape)
+    metrics["gain_over_mean_image"] = metrics["correlation"] - pearson(mean_images, tests[""]).mean()
+    judged, verdicts = against_baselines(baselines)
+    outcome.metrics.update(judged)
+    outcome.notes.extend(verdicts)
     if others:
         metrics["transfer_correlation"] = min(metrics[name] for name in scores if name.startswith("transfer"))
     return replace(outcome, metrics=metrics | outcome.metrics, exhibits=exhibits + outcome.exhibits)
 
 
-def _chosen(bench: Bench, images: NDArray[np.uint8], count: int, source: str) -> NDArray[np.uint8]:
-    chosen = images[np.sort(bench.rng("test images").permutation(len(images))[:count])]
-    if not np.ptp(chosen, axis=(1, 2)).all():
-        raise InputError(f"{source} holds an image of one grey, whose correlation is undefined")
-    return chosen
+def _plan(bench: Bench, options: ReconstructOptions) -> tuple[Design, Recipe]:
+    design = options.design(options.method, options.side if options.method in PAPER_BLOCKS else IMAGE_SIDE)
+    return design, options.recipe(design, bench.seed, paper_rate=1e-4, paper_batch=64)
 
 
-def _train(bench: Bench, options: ReconstructOptions, outcome: Outcome) -> tuple[ImageSender, Reconstructor]:
+def _needs(bench: Bench, options: ReconstructOptions) -> dict[str, int]:
+    (design, recipe), (_, samples, _) = _plan(bench, options), planned_sizes(bench)
+    pair_bytes = _COPIES * FLOAT_BYTES * (samples + IMAGE_SIDE**2)
+    needs = {f"the speckle of count = {options.count:,}": options.count * pair_bytes}
+    if options.weights:
+        return needs
+    needs[f"the pairs of train_count = {options.train_count:,}"] = options.train_count * pair_bytes
+    if options.method == "linear":
+        needs[f'the equations of method = "linear" for {samples:,} outputs'] = (
+            _COPIES * FLOAT_BYTES * samples**2
+        )
+    return needs | memory_needs(design, samples, outputs=1, batch=min(recipe.batch_size, options.train_count))
+
+
+def _examples(bench: Bench, options: ReconstructOptions) -> Examples:
+    if options.training == "data":
+        return Examples.drawn(bench, load_images(options.data, "train", side=IMAGE_SIDE), options.train_count)
+    panel = fibre_panel(bench)
+    inputs_across = footprint(bench.file, panel.name).diameter_px / panel.input_px
+    waves = pictures.plane_waves(options.train_count, IMAGE_SPAN * inputs_across / 2, bench.seed)
+    return Examples(waves, originals(waves), "plane waves")
+
+
+def _train(
+    bench: Bench, options: ReconstructOptions, examples: Examples, outcome: Outcome
+) -> tuple[ImageSender, Reconstructor]:
     """Adds its metrics, curves and notes to `outcome`."""
-    source = load_images(options.data, "train", side=IMAGE_SIDE) if options.training == "data" else None
     if options.task == "amplitude":
         FibreLink(bench).prepare_encoding()
     needs_matrix = options.pairs == "matrix" or options.method == "refined"
     link, tm = current_matrix(bench, "intensity") if needs_matrix else (FibreLink(bench), None)
-    if source:
-        shuffled = bench.rng("training images").permutation(source.images)
-        images = pictures.varied(shuffled, options.train_count, bench.seed)
-        origin = f"{min(len(shuffled), len(images))} images of {source.source}"
-    else:
-        images = pictures.plane_waves(options.train_count, IMAGE_SPAN * link.inputs_across / 2, bench.seed)
-        origin = "plane waves"
+    images = examples.images
     sender, channel, greys = ImageSender(link, options.task), None, greys_of(images)
     if tm:
         channel, outcome.metrics["model_error"] = sender.channel(tm, images[:_FITTING_IMAGES])
@@ -125,16 +172,16 @@ def _train(bench: Bench, options: ReconstructOptions, outcome: Outcome) -> tuple
     else:
         amplitudes = sender.amplitudes(images, "Recording training pairs")
 
-    design = options.design(options.method, options.side if options.method in PAPER_BLOCKS else IMAGE_SIDE)
+    design, recipe = _plan(bench, options)
     with seeded(bench.seed):
         model = Reconstructor(design, sender.core, channel)
-    history = model.learn(
-        amplitudes, greys, options.recipe(design, bench.seed, 1e-4, 64), **options.loop(bench)
-    )
+    history = model.learn(amplitudes, greys, recipe, origins=examples.origins, **options.loop(bench))
     metrics, curves = training_report(history, "correlation")
     outcome.metrics.update(metrics)
     outcome.exhibits.extend(curves)
-    outcome.notes.append(f"Trained on {len(images)} pairs from the {options.pairs}, made from {origin}.")
+    outcome.notes.append(
+        f"Trained on {len(images)} pairs from the {options.pairs}, made from {examples.description}."
+    )
     return sender, model
 
 

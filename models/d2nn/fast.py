@@ -21,6 +21,7 @@ from torch import Tensor
 
 from models.d2nn.optics import Encoding, Optics, upright
 from models.d2nn.readout import Readout
+from models.memory import COMPLEX_BYTES, FLOAT_BYTES
 from sim.optics.kernels import Line
 from sim.optics.propagation import fresnel_matrix, transfer
 from sim.optics.rays import gap
@@ -28,6 +29,7 @@ from sim.optics.rotation import turned_centre
 
 CACHE_BYTES = 2**20
 """Fields go through the CPU in pieces of about this size."""
+_COPIES = 2  # a product and its factor, or its gradient
 
 
 class FastPath:
@@ -63,6 +65,16 @@ class FastPath:
         self.modes = self._regions * len(kept[0])
         largest = max(len(along) * len(across) for along, across in self._folds)
         self._piece = max(1, (CACHE_BYTES if device == "cpu" else 2**30) // (8 * largest))
+
+    def peak_bytes(self, batch: int, training: bool) -> int:
+        """Roughly the most that `matrix` and a `batch` of images hold at once."""
+        side, per_region = self._entry[0].shape[1], self.modes // self._regions
+        planes = [len(along) * len(across) for along, across in self._folds]
+        # Gradients need every region's fields on every mask; a prediction has one region's at a time.
+        fields = per_region * (self._regions * sum(planes) if training else max(planes))
+        matrix = side * max(planes) + side**2 * self.modes
+        images = batch * len(self._weights) * (side**2 * FLOAT_BYTES + self.modes * COMPLEX_BYTES)
+        return _COPIES * ((fields + matrix) * COMPLEX_BYTES + images)
 
     def fold(self, transmissions: Sequence[Tensor], shifts_px: Tensor | None = None) -> list[Tensor]:
         """The masks as the kept rows and columns see them, each moved by `shifts_px` [layer, 2]."""

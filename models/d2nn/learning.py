@@ -91,12 +91,13 @@ def learn(
     plan: Recipe,
     hardening: Hardening,
     *,
+    origins: NDArray | None = None,
     measure: Measure | None = None,
     device: str = "cpu",
     checkpoint: Checkpoint | None = None,
     progress: Callable[[int, int], None] | None = None,
 ) -> History:
-    """Train `network` in place."""
+    """Train `network` in place. `origins` keeps copies of its validation images out of training."""
     plan = replace(plan, rates={"log_sharpness": SHARPNESS_RATE * plan.learning_rate})
     objective = Objective(network, hardening, device, measure)
     examples = torch.tensor(images), torch.tensor(labels)
@@ -106,6 +107,7 @@ def learn(
         objective.loss,
         objective.score,
         plan,
+        origins=origins,
         device=device,
         checkpoint=checkpoint,
         progress=progress,

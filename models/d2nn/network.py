@@ -20,6 +20,7 @@ from sim.optics.rotation import turned_centre
 
 TOLERANCE = 3e-3
 """Of the fast path when it predicts: region energies are then right to about 0.1%."""
+BATCH = 512
 
 
 class Network(nn.Module):
@@ -62,9 +63,12 @@ class Network(nn.Module):
         device = self.log_sharpness.device
         path = FastPath(self.optics, self.encoding, self.readout, TOLERANCE, str(device))
         matrix = path.matrix(path.fold(self.transmissions()))
-        parts = torch.tensor(images, device=device).split(512)
+        parts = torch.tensor(images, device=device).split(BATCH)
         shares = [path.energies_through(part, matrix) / path.incident(part)[:, None] for part in parts]
         return torch.cat(shares).cpu().numpy()
+
+    def predict(self, images: NDArray[np.uint8]) -> NDArray[np.int64]:
+        return self.readout.predict(self.energies(images))
 
     def accuracy(self, images: NDArray[np.uint8], labels: NDArray[np.int64]) -> float:
         return self.readout.accuracy(self.energies(images), labels)

@@ -10,6 +10,9 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from models.memory import FLOAT_BYTES
+from models.training import VALIDATION_BATCH
+
 Method = Literal["refined", "dense", "linear", "vgg", "resnet"]
 
 PAPER_WIDTH = 64
@@ -42,6 +45,26 @@ def build(design: Design, inputs: int, outputs: int) -> nn.Module:
     else:
         layers = [nn.Linear(inputs, design.width), nn.GELU(), nn.Linear(design.width, math.prod(drawn))]
     return nn.Sequential(nn.Flatten(), *layers, nn.Unflatten(1, drawn))
+
+
+def memory_needs(design: Design, inputs: int, outputs: int, batch: int) -> dict[str, int]:
+    """The bytes that the network takes when it trains on `batch` images at a time, or with 0 only answers."""
+    sizes: list[int] = []
+    with torch.device("meta"):  # tensors with a shape and no memory
+        network = build(design, inputs, outputs).eval()
+        for layer in network.modules():
+            if not any(layer.children()):
+                layer.register_forward_hook(lambda _layer, _given, maps: sizes.append(maps.numel()))
+        network(torch.empty((1, 1, design.side, design.side) if design.convolutional else (1, inputs)))
+    copies = 4 if batch else 1  # a gradient and Adam's two moments beside each weight
+    weights = copies * sum(parameter.numel() for parameter in network.parameters())
+    # Training keeps every layer's maps. Answering keeps two layers' at a time, of a larger batch.
+    maps = max(batch * sum(sizes), VALIDATION_BATCH * 2 * max(sizes))
+    shape = f"width = {design.width}, blocks = {design.blocks} and side = {design.side}"
+    return {
+        f"the weights of a {design.method} network with {shape}": FLOAT_BYTES * weights,
+        f"the maps of a {design.method} network with batch_size = {batch}, {shape}": FLOAT_BYTES * maps,
+    }
 
 
 class ReshapeAndPool(nn.Module):

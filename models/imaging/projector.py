@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from models.imaging.channel import BLOCK, IMAGE_SIDE, resized
-from models.imaging.networks import Design, build
+from models.imaging.networks import Design, build, memory_needs
+from models.memory import check_memory
 from models.training import History, Recipe, train
 from models.weights import Weights
 
@@ -55,4 +56,6 @@ class Projector(nn.Module):
 
     @classmethod
     def empty(cls, saved: Weights) -> "Projector":
-        return cls(Design(**saved.details), saved.tensors["inputs"])
+        design = Design(**saved.details)
+        check_memory("the stored network", memory_needs(design, IMAGE_SIDE**2, outputs=2, batch=0))
+        return cls(design, saved.tensors["inputs"])

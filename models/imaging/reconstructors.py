@@ -4,11 +4,13 @@ from dataclasses import asdict
 from typing import Any
 
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from models.imaging.channel import BLOCK, IMAGE_SIDE, Channel, resized
-from models.imaging.networks import Design, build
+from models.imaging.networks import Design, build, memory_needs
+from models.memory import check_memory
 from models.training import History, Recipe, split, train
 from models.weights import Weights
 
@@ -63,7 +65,7 @@ class Reconstructor(nn.Module):
         variance, self.mean = torch.var_mean(amplitudes, 0)
         self.scale, self.mean_image = variance.mean().rsqrt(), greys.mean(0)
         if self.design.method == "linear":
-            return self._solve_ridge(amplitudes, greys, recipe)
+            return self._solve_ridge(amplitudes, greys, *split(len(greys), recipe, options.get("origins")))
         return train(
             self,
             [amplitudes, greys],
@@ -74,9 +76,10 @@ class Reconstructor(nn.Module):
         )
 
     @torch.no_grad()
-    def _solve_ridge(self, amplitudes: Tensor, greys: Tensor, recipe: Recipe) -> History:
+    def _solve_ridge(
+        self, amplitudes: Tensor, greys: Tensor, training: NDArray, held_out: NDArray
+    ) -> History:
         """Least squares in closed form, with the ridge that does best on the validation split."""
-        training, held_out = split(len(greys), recipe)
         values, mean = (amplitudes - self.mean) * self.scale, greys[training].mean(0)
         powers, directions = torch.linalg.eigh(values[training].T @ values[training] / len(training))
         overlaps = directions.T @ (values[training].T @ (greys[training] - mean).flatten(1)) / len(training)
@@ -99,7 +102,9 @@ class Reconstructor(nn.Module):
         """A model that the tensors of `saved` fit."""
         core, layout = saved.tensors["core"], saved.details["channel"]
         channel = layout and Channel(samples=int(core.sum()), **layout)
-        return cls(Design(**saved.details["design"]), core, channel)
+        design = Design(**saved.details["design"])
+        check_memory("the stored network", memory_needs(design, int(core.sum()), outputs=1, batch=0))
+        return cls(design, core, channel)
 
 
 def correlations(images: Tensor, references: Tensor) -> Tensor:
