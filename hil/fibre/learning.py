@@ -33,7 +33,7 @@ from models.weights import Weights, differences, load_weights, weights_bytes
 Model = TypeVar("Model", Reconstructor, Projector)
 
 _DENSE_WIDTH = 512
-_WINDOW_OVER_CORE = 1.3
+_WINDOW_OVER_CORE = 1.5
 
 
 class NetworkOptions(Settings):

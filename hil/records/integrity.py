@@ -115,7 +115,7 @@ def _look_for_blanks(file: h5py.File) -> None:
             frames += len(block)
             with_zeros += int(np.sum(~block.all(axis=(1, 2))))
             blank |= _SECTOR in block[block.any(axis=(1, 2))].tobytes()
-        if blank and with_zeros < frames / 2:
+        if blank and with_zeros <= frames / 2:
             raise ValueError(f"a part of {camera.name} is blank")
 
 

@@ -63,7 +63,8 @@ class Inputs:
         """A user's own part or options may name a file in plain text, where ours use `File`."""
         with suppress(OSError, RuntimeError, ValueError):  # not every text can be a path
             for path in (self._bench_folder / Path(value).expanduser(), Path(value)):
-                if path.is_file() or (isinstance(value, Path) and path.is_dir()):
+                found = path.is_file() or (isinstance(value, Path) and path.is_dir())
+                if found and not path.resolve().is_relative_to(self._out):
                     self._paths[path.resolve()] = None
 
     def _add_module(self, name: str) -> None:

@@ -1,0 +1,110 @@
+"""A sweep's table never mixes two versions of a file, and its verdict is the same everywhere."""
+
+import json
+import os
+import sys
+from contextlib import nullcontext
+
+import pytest
+from typer.testing import CliRunner
+
+import hil
+from hil.cli import app
+from hil.sweep.point import run_point
+
+FILES = {
+    "gamma.csv": "grey,phase_pi\n" + "".join(f"{grey},{grey / 128}\n" for grey in range(256)),
+    "listed": "1",
+    "named.txt": "1",
+    "pictures/a/1.png": "1",
+    "train-images-idx3-ubyte": "1",
+    "train-labels-idx1-ubyte": "1",
+    "lab_helper.py": "LEVEL = 1\n",
+    "lab_part.py": "import hil\nclass Window(hil.Part):\n    table: str\n",
+    "lab_job.py": """
+import hil
+from devices.settings import File
+
+class Options(hil.Settings):
+    files: tuple[File, ...]
+
+@hil.scenario(Options, level=hil.Limit(min=1))
+def level(bench, options):
+    from lab_helper import LEVEL
+    return hil.Outcome({"level": LEVEL})
+""",
+}
+BENCH = """
+format = 1
+wavelength_m = 532e-9
+devices.laser = { max_power_w = 1e-3 }
+devices.slm = { shape = [16, 16], pitch_m = 8e-6, setup = { gamma_table = "gamma.csv" } }
+devices.camera = { shape = [16, 16], pitch_m = 8e-6 }
+optics.window = { kind = "lab_part:Window", table = "named.txt" }
+scenarios."lab_job:level".files = ["listed", "pictures", "train-images-idx3-ubyte"]
+"""
+
+
+@pytest.fixture
+def lab(tmp_path, monkeypatch):
+    """The points run in this process, since starting Dask takes seconds."""
+    (tmp_path / "pictures/a").mkdir(parents=True)
+    for name, text in (FILES | {"lab.toml": BENCH}).items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("torch.set_num_threads", lambda count: None)
+    monkeypatch.setattr("hil.sweep.running._client", lambda *_: nullcontext())
+    monkeypatch.setattr(
+        "hil.sweep.running._finished",
+        lambda _, job, waiting: ((number, run_point(job, point)) for number, point in waiting.items()),
+    )
+    yield tmp_path
+    for name in ("lab_helper", "lab_part", "lab_job"):
+        sys.modules.pop(name, None)
+
+
+def sweep(lab, **settings):
+    return hil.run_sweep("lab_job:level", lab / "lab.toml", lab / "out", grid={"seed": [0, 1]}, **settings)
+
+
+def kept(lab):
+    return sorted(path.name for path in (lab / "out/points").iterdir())
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_sweep_resumes_only_with_the_same_files(lab, name):
+    whole = sweep(lab)
+    (lab / "out/points/00001.json").unlink()
+    (lab / name).write_text(FILES[name] + "\n")
+    with pytest.raises(hil.InputError, match=f"{name.split('/')[0][:6]}.* changed after the sweep"):
+        sweep(lab)
+    assert kept(lab) == ["00000.json"]
+    (lab / name).write_text(FILES[name])
+    assert sweep(lab).rows == whole.rows
+
+
+def test_a_file_that_changes_meanwhile_stops_the_sweep(lab):
+    with pytest.raises(hil.InputError, match="listed changed"):
+        sweep(lab, progress=lambda *_: (lab / "listed").write_text("22"))
+    assert kept(lab) == ["00000.json"]
+
+
+def test_a_sweep_of_format_1_resumes_unless_a_file_is_newer(lab):
+    whole, path = sweep(lab), lab / "out/sweep.json"
+    plan = json.loads(path.read_text())
+    plan.pop("inputs", None)
+    path.write_text(json.dumps(plan | {"format": 1}))
+    (lab / "out/points/00001.json").unlink()
+    assert sweep(lab).rows == whole.rows
+    (lab / "out/points/00001.json").unlink()
+    os.utime(lab / "gamma.csv", (path.stat().st_mtime + 60,) * 2)
+    with pytest.raises(hil.InputError, match=r"gamma\.csv changed"):
+        sweep(lab)
+
+
+def test_a_sweep_in_which_nothing_passes_fails(lab):
+    (lab / "lab_helper.py").write_text("LEVEL = 0\n")
+    command = ["sweep", "lab_job:level", "--bench", str(lab / "lab.toml"), "--grid", "seed=0,1"]
+    outcome = CliRunner().invoke(app, [*command, "--out", str(lab / "out")])
+    assert outcome.exit_code == 1 and "FAILED: 0 of 2" in outcome.output
+    assert "FAILED: 0 of 2" in (lab / "out/report.html").read_text(encoding="utf-8")
