@@ -12,7 +12,7 @@ from devices.drivers.registry import open_driver
 from devices.errors import InputError
 from hil.bench import Bench
 from hil.benchfile import BenchFile, load_bench
-from hil.benchfile.loading import Overrides
+from hil.benchfile.loading import Overrides, modules_beside
 from hil.safety.ceiling import GuardedLaser
 from hil.safety.lock import locked
 from hil.safety.session import Openers, Session
@@ -63,7 +63,7 @@ def open_bench(
             return "the watchdog has died, so a killed run would leave the light on; start again"
         return None
 
-    with ExitStack() as stack:
+    with modules_beside(file), ExitStack() as stack:
         if target == "hardware":
             openers, watchdog = _hardware(file, clock, session, stack)
         else:

@@ -142,7 +142,7 @@ def hil_bench(
     if target == "sim" or file.faults or item.stash.get(OUTCOME, None) == "failed":
         _close_after(item, holder)
     else:
-        holder.bench.lighting.darken()
+        holder.bench.lighting.stand_by()
 
 
 def _close_after(item: pytest.Item, holder: _Shared) -> None:

@@ -26,6 +26,7 @@ from hil.records.results import store_result
 from hil.records.store import RecordError, RecordWriter, create_record, open_writer
 from hil.result import FORMAT, Result
 from hil.scenarios import Scenario, find_scenario
+from hil.validation import importable
 
 Closing = AbstractContextManager[object]
 """Ends after a run's last frame and before its verdict, so that a bench that fails to close fails the run."""
@@ -119,7 +120,8 @@ def _run_in(
     bench.exhibits, bench.notes = [], []
     first_frame, start_s = acquirer.frames, bench.clock.now()
     outcome, error = Outcome({}), None
-    with _events_saved(folder):
+    neighbours = importable(bench.file.folder) if ":" in scenario.name else nullcontext()
+    with _events_saved(folder), neighbours:
         log.info(
             "run started", scenario=scenario.name, bench=bench.file.name, target=bench.target, seed=bench.seed
         )

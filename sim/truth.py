@@ -101,7 +101,7 @@ class CameraTruth(Placed):
     queue_frames: Annotated[Count, Field(le=10**9)] = 1024
     """Frames that can wait to be read. Later ones are dropped."""
     samples_per_pixel: Annotated[Count, Field(le=8)] | None = None
-    """Field samples along a side of a binned pixel. By default, one for each sensor pixel."""
+    """The fewest field samples along a side of a binned pixel. By default, one for each sensor pixel."""
 
 
 class LaserTruth(Settings):

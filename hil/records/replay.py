@@ -61,6 +61,6 @@ def changed_metrics(result: Result, record: Path | str) -> list[str]:
     now = result.to_json()["metrics"]
     return [
         f"{name} was {recorded.get(name)!r}, and is now {now.get(name)!r}"
-        for name in recorded | now
+        for name in recorded
         if recorded.get(name) != now.get(name)
     ]

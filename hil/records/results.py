@@ -47,7 +47,13 @@ def load_result(record: Record) -> Result:
     plain = {each.name: summary[each.name] for each in fields(Result) if each.name in summary}
     limits = {name: Limit(**bounds) for name, bounds in plain.pop("limits").items()}
     outcome = Outcome(metrics, exhibits, notes=summary["notes"])
-    return Result(**plain, limits=limits, outcome=outcome, folder=record.path.parent)
+    return Result(
+        **plain,
+        limits=limits,
+        outcome=outcome,
+        folder=record.path.parent,
+        recorded_failures=summary["failures"],
+    )
 
 
 def _pack(value: Any, arrays: h5py.Group) -> Any:

@@ -110,8 +110,8 @@ def _kept(folder: Path, number: int) -> Path:
 
 
 def _read(path: Path) -> Any:
-    with reading(path, "a sweep's JSON"):
-        return json.loads(path.read_text(encoding="utf-8"))
+    with reading(path, "a sweep's JSON in UTF-8"):
+        return json.loads(path.read_text(encoding="utf-8-sig"))
 
 
 def _read_row(path: Path) -> Row:

@@ -74,3 +74,14 @@ def test_loading_leaves_the_import_path_as_it_was(theirs):
     before = list(sys.path)
     assert type(hil.load_bench(theirs, PART).parts["window"]).__name__ == "Window"
     assert sys.path == before
+
+
+def test_a_users_code_finds_its_neighbours_while_it_runs(theirs):
+    theirs.with_name("their_helper.py").write_text("SCORE = 3")
+    late = "__import__('their_helper').SCORE"
+    theirs.with_name("their_lab.py").write_text(MODULE.replace('"score": 1', f'"score": {late}'))
+    assert hil.run("their_lab:trial", theirs).metrics == {"score": 3}
+    driver = {"devices.meter.driver": {"name": "their_lab:DRIVER"}}
+    with hil.open_bench(theirs, overrides=driver):
+        assert str(theirs.parent) in sys.path  # which the watchdog is handed
+    assert str(theirs.parent) not in sys.path
