@@ -6,6 +6,8 @@ from scipy import fft, ndimage
 
 from models.matrix import Complex
 
+_EDGE_LEVEL = 0.15  # of a sideband's typical power
+
 
 def find_carrier(holograms: NDArray, bandwidth: float = 0.0) -> tuple[float, float]:
     """The middle of one of the two sidebands of holograms [frame, row, column], to about a frequency bin.
@@ -21,6 +23,13 @@ def find_carrier(holograms: NDArray, bandwidth: float = 0.0) -> tuple[float, flo
     in_disc = fft.ifft2(fft.fft2(power) * fft.fft2(radius <= bandwidth)).real
     best = np.unravel_index(in_disc.argmax(), shape)
     return float(rows[best]), float(columns[best])
+
+
+def find_bandwidth(fringes: NDArray) -> float:
+    """The radius of the two sidebands of holograms [frame, row, column] less each beam's own intensity."""
+    power = (np.abs(fft.fft2(fringes)) ** 2).mean(axis=0).ravel()
+    typical = np.quantile(power, 0.5, weights=power, method="inverted_cdf")
+    return float(np.sqrt(np.mean(power > _EDGE_LEVEL * typical) / (2 * np.pi)))
 
 
 class Sideband:

@@ -6,6 +6,8 @@ from numpy.typing import NDArray
 
 from devices.contracts import Region
 from sim.emulators.base import flipped_axes
+from sim.emulators.camera import CameraEmulator
+from sim.emulators.panel import Panel
 from sim.emulators.slm import SlmEmulator
 from sim.path import Moment
 
@@ -36,3 +38,30 @@ def true_matrix(
             field = np.tensordot(light.jones[:, 0], light.fields.cpu().numpy(), 1)
             columns.append(np.flip(field, flipped_axes(sensor.truth))[outputs])
     return np.stack(columns, axis=1).astype(np.complex64)
+
+
+def true_power_w(camera: CameraEmulator) -> NDArray[np.float32]:
+    """The light that now falls on each sample of a camera's window, without noise or rounding."""
+    now_s = camera.world.clock.now()
+    with torch.inference_mode():
+        return next(camera.world.path(camera.name, camera.grid).powers([(now_s, now_s + 1e-3)]))
+
+
+def best_focus_share(panel: Panel, camera: CameraEmulator, fields: int) -> NDArray[np.float64]:
+    """The largest share of the window's power that any field on `panel` could put on each sample.
+
+    It is Σ|ψ|² over an orthonormal basis ψ of the light that can arrive, found from random fields.
+
+    Args:
+        fields: How many of those to send: more than the medium has modes.
+    """
+    world, rng = panel.world, np.random.default_rng(0)
+    path, arrivals = world.path(camera.name, camera.grid), []
+    for _ in range(fields):
+        field = np.exp(2j * np.pi * rng.random(panel.lit.shape)).astype(np.complex64)
+        (light,) = path.propagate(
+            [Moment(1.0, 0.0, {panel.name: torch.as_tensor(field, device=world.device)})]
+        )
+        arrivals.append(np.tensordot(light.jones[:, 0], light.fields.cpu().numpy(), 1).ravel())
+    _, values, basis = np.linalg.svd(arrivals, full_matrices=False)
+    return (np.abs(basis[values > 1e-3 * values[0]]) ** 2).sum(axis=0, dtype=float).reshape(camera.grid.shape)

@@ -1,20 +1,21 @@
 """The calibration of a fibre bench."""
 
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import model_validator
 
 from devices.codecs import GammaTable
 from devices.contracts import Region
 from devices.errors import BenchError, InputError
-from devices.settings import Settings
+from devices.settings import NonNegative, Positive, Settings, Side, Whole
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
-from hil.calibrate.locate import find_beam, find_spot, frame_core
+from hil.calibrate.locate import find_beam, find_spot, frame_core, sharp_diameter
 from hil.calibrate.settling import measure_settling
 from hil.events import log
-from hil.fibre.geometry import footprint
+from hil.fibre.geometry import Footprint, footprint
 from hil.fibre.panels import Panel, SlmPanel, fibre_panel
 from hil.guards.diagnosis import change, reorientation
 from hil.outcome import Curves, Images
@@ -28,16 +29,34 @@ class FibreCalibration(Settings):
     kind: Literal["fibre"] = "fibre"
     geometry: dict[str, float]
     """The nominal figures that it holds for."""
-    window: tuple[int, int, int, int]
-    exposure_s: float
-    settle_s: float
+    window: tuple[Whole, Whole, Side, Side]
+    exposure_s: Positive
+    settle_s: NonNegative
     core_centre_px: tuple[float, float]
     """Within the window."""
-    core_diameter_px: float
+    core_diameter_px: Positive
+    """Of the lit area, as `find_spot` gives it."""
     beam_centre_px: tuple[float, float]
     phase_rad: list[float]
     sentinel: list[list[int]]
     """The frame of a fixed pattern, which shows whether the bench is still the same."""
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        height, width = self.window[2:]
+        if len(self.sentinel) != height or {len(row) for row in self.sentinel} != {width}:
+            raise ValueError(
+                f"its sentinel frame is damaged: it does not have the window's {height}×{width} pixels"
+            )
+        if not all(0 <= at < size for at, size in zip(self.core_centre_px, (height, width), strict=True)):
+            raise ValueError("its core_centre_px lies outside its window")
+        if len(self.phase_rad) not in {
+            count for key, count in self.geometry.items() if key.endswith(" codes")
+        }:
+            raise ValueError(
+                f"its phase_rad is damaged: it has {len(self.phase_rad)} phases, not one for each code"
+            )
+        return self
 
 
 def calibrate_fibre(bench: Bench) -> FibreCalibration:
@@ -47,6 +66,12 @@ def calibrate_fibre(bench: Bench) -> FibreCalibration:
         bench.kept["calibration"] = _stored(bench) or _measure(bench)
     _apply(bench, bench.kept["calibration"])
     return bench.kept["calibration"]
+
+
+def measured_light(bench: Bench, calibration: FibreCalibration) -> Footprint:
+    """The core's size on the camera as it was measured. The bandwidth is nominal, so no score may use it."""
+    bandwidth = footprint(bench.file, bench.camera.name).bandwidth
+    return Footprint(sharp_diameter(calibration.core_diameter_px, 0.5 / bandwidth), bandwidth)
 
 
 def speckle_patterns(bench: Bench, count: int, purpose: str) -> list[Pattern]:
@@ -74,7 +99,9 @@ def _needs_gamma(bench: Bench, panel: Panel) -> bool:
 def _apply(bench: Bench, calibration: FibreCalibration) -> None:
     panel = fibre_panel(bench)
     binning = bench.file.devices[bench.camera.name].setup.binning
-    bench.set_view(region=Region(*calibration.window), binning=binning, exposure_s=calibration.exposure_s)
+    # The camera may have rounded its shortest or longest exposure to just outside its range.
+    exposure_s = float(np.clip(calibration.exposure_s, *bench.camera.spec.exposure_range_s))
+    bench.set_view(region=Region(*calibration.window), binning=binning, exposure_s=exposure_s)
     if bench.file.devices[panel.name].setup.settle_s is None:
         bench.settle_s[panel.name] = calibration.settle_s
     if _needs_gamma(bench, panel):

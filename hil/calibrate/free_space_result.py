@@ -178,6 +178,17 @@ class FreeSpaceCalibration:
         stored = read_json(_Stored, path)
         if changes := differences(stored.geometry, _geometry(nominal)):
             raise InputError(f"{path} is for another bench: {changes}")
+        shapes = [mount.region.shape for mount in rig.aligned]
+        if (
+            [window.region[2:] for window in stored.windows] != shapes
+            or [len(panel.phase_rad) for panel in stored.panels] != stored.geometry["codes"]
+            or {len(panel.flatness_rad) for panel in stored.panels} - {len(nominal.panels[0].flatness_rad)}
+            or {len(stored.gaps_m), len(stored.lens_gaps_m)} != {len(nominal.gaps_m)}
+            or {len(powers) for powers in stored.lens_powers} - {len(nominal.panels)}
+        ):
+            raise InputError(
+                f"{path} is damaged: it lacks some of its windows, gaps or panels. Calibrate again"
+            )
         mounts = [
             replace(
                 mount, region=Region(*window.region), transposed=window.transposed, flipped=window.flipped

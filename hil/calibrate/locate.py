@@ -18,6 +18,7 @@ from hil.guards.diagnosis import change
 from hil.patterns import Pattern, Step
 
 _SPECKLE_FILL = 0.35  # leaves room for the rare grain that is twice as bright as any in a few frames
+_QUARTER_SIGMAS = 0.6745  # how far beyond a blurred edge the level falls to a quarter
 
 
 def find_spot(image: NDArray, grain_px: float) -> tuple[tuple[float, float], float]:
@@ -29,6 +30,11 @@ def find_spot(image: NDArray, grain_px: float) -> tuple[tuple[float, float], flo
     areas[0] = 0
     rows, columns = np.nonzero(labels == areas.argmax())
     return (float(rows.mean()), float(columns.mean())), 2 * math.sqrt(len(rows) / math.pi)
+
+
+def sharp_diameter(lit_px: float, grain_px: float) -> float:
+    """The diameter of a disc for which `find_spot` gave `lit_px`, since its blur moves the edge out."""
+    return lit_px - 2 * _QUARTER_SIGMAS * grain_px / 2
 
 
 def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
@@ -43,9 +49,13 @@ def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
             f"{camera}: the fibre's light is {diameter_px:.0f} pixels across, but the bench file gives "
             f"{light.diameter_px:.0f}. Check the focus, the core's diameter and the magnification"
         )
-    side = 16 * math.ceil((light.diameter_px + 2.5 / light.bandwidth) / 16)
+    # Room for the light's tails, however large the core has turned out to be.
+    side = 16 * math.ceil(
+        max(light.diameter_px + 2.5 / light.bandwidth, diameter_px + 1.5 / light.bandwidth) / 16
+    )
+    radius_px = sharp_diameter(diameter_px, 0.5 / light.bandwidth) / 2
     if any(
-        not light.diameter_px / 2 <= at <= size - light.diameter_px / 2
+        not radius_px + 0.5 <= at <= size - 1.5 - radius_px
         for at, size in zip(centre, search.shape, strict=True)
     ):
         raise BenchError(f"{camera}: the fibre's light is cut by the edge of the sensor or window; centre it")

@@ -69,6 +69,11 @@ def _pixel_m(file: BenchFile, device: str) -> float:
     return entry.spec.pitch_m * getattr(entry.setup, "binning", 1)  # type: ignore[union-attr]
 
 
+def output_stride(light: Footprint) -> int:
+    """Pixels between two outputs: three samples to the field's shortest period."""
+    return max(1, int(1 / (3 * light.bandwidth)))
+
+
 def input_px(file: BenchFile, panel: str) -> int:
     """The side of one input, in panel pixels."""
     light = footprint(file, panel)

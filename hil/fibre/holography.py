@@ -12,7 +12,7 @@ from hil.calibrate.exposure import auto_expose
 from hil.fibre.link import FibreLink
 from hil.outcome import Images
 from models.bases import Basis, step_angles
-from models.holography import Sideband, drift_phase, find_carrier
+from models.holography import Sideband, drift_phase, find_bandwidth, find_carrier
 from models.matrix import TransmissionMatrix
 
 _LONGEST_UNTRACKED_S = 0.5
@@ -46,18 +46,21 @@ def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every
 
 def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray]:
     """The sideband whose phase follows the panel's, and the reference's amplitude."""
-    bench, bandwidth = link.bench, link.light.bandwidth
+    bench = link.bench
     phases = link.random_phases(8, "carrier")
     with bench.lighting.reference(False):
         speckles = link.frames(phases)
     holograms = link.frames(phases)
-    alone = cv2.GaussianBlur((holograms - speckles).mean(axis=0), (0, 0), 0.6 / bandwidth)
+    alone = cv2.GaussianBlur((holograms - speckles).mean(axis=0), (0, 0), 0.6 / link.light.bandwidth)
     if alone[link.core].min() < 0.2 * speckles[:, link.core].mean():
         raise BenchError(f"{bench.lighting.arms[0]}: the reference arm gives too little light over the core")
-    row, column = find_carrier(holograms - speckles - alone, bandwidth)
-    if np.hypot(row, column) < 2.7 * bandwidth or 1 - 2 * max(
-        abs(row), abs(column)
-    ) < 1.9 * bandwidth > 2 * min(abs(row), abs(column)):
+    fringes = holograms - speckles - alone
+    bandwidth = find_bandwidth(fringes)
+    row, column = find_carrier(fringes, bandwidth)
+    # The speckle's own spectrum reaches two bandwidths, and the sideband one more. Past half a cycle a
+    # pixel the spectrum wraps round, so the sideband can also meet its mirror image.
+    to_mirror = np.hypot(*(min(2 * abs(cycles), 1 - 2 * abs(cycles)) for cycles in (row, column)))
+    if np.hypot(row, column) < 2.7 * bandwidth or to_mirror < 1.9 * bandwidth:
         raise BenchError(
             f"the reference arm's carrier, ({row:.2f}, {column:.2f}) cycles a pixel, is not clear of the "
             f"speckle's own spectrum: tilt the arm to at least {3 * bandwidth:.2f} along a diagonal"

@@ -16,7 +16,7 @@ from torch import Tensor
 from devices.errors import InputError
 from devices.settings import Count, File, Flag, Positive, Settings
 from hil.bench import Bench
-from hil.fibre.geometry import footprint, the_fibre
+from hil.fibre.geometry import footprint, output_stride, the_fibre
 from hil.fibre.link import FibreLink
 from hil.fibre.panels import fibre_panel
 from hil.outcome import Curves, Exhibit
@@ -178,7 +178,7 @@ def planned_sizes(bench: Bench) -> tuple[int, int, int]:
     """The inputs across the core, the outputs and the camera's pixels, roughly, before any light is on."""
     panel, light = fibre_panel(bench), footprint(bench.file, bench.camera.name)
     across = math.ceil(footprint(bench.file, panel.name).diameter_px / panel.input_px) + 1
-    stride = max(1, int(1 / (3 * light.bandwidth)))
+    stride = output_stride(light)
     outputs = math.ceil(math.pi / 4 * (light.diameter_px / stride) ** 2)
     return across, outputs, math.ceil(_WINDOW_OVER_CORE * light.diameter_px) ** 2
 

@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from devices.contracts import Region
 from devices.errors import BenchError
 from hil.bench import Bench
-from hil.calibrate.fibre import calibrate_fibre
-from hil.fibre.geometry import footprint
+from hil.calibrate.fibre import calibrate_fibre, measured_light
+from hil.fibre.geometry import footprint, output_stride
 from hil.fibre.panels import fibre_panel
 from hil.patterns import Pattern
 
@@ -37,12 +37,15 @@ class FibreLink:
             )
         self.region = Region(top, left, extent, extent)
 
-        self.light = footprint(bench.file, bench.camera.name)
+        self.light = measured_light(bench, calibration)
         self.core = _disc(bench.view().region.shape, calibration.core_centre_px, self.light.diameter_px)
-        self.stride = max(1, int(1 / (3 * self.light.bandwidth)))
+        self.stride = output_stride(self.light)
+        lit_px = calibration.core_diameter_px + 0.5 / self.light.bandwidth
+        self.lit = _disc(self.core.shape, calibration.core_centre_px, lit_px)
+        """The core and a grain beyond, since the light fades gradually, most of all from a graded core."""
         self.outputs = np.zeros_like(self.core)
-        """The core's pixels that a matrix has rows for: every `stride`th, which oversamples the field."""
-        self.outputs[:: self.stride, :: self.stride] = self.core[:: self.stride, :: self.stride]
+        """The lit pixels that a matrix has rows for: every `stride`th, which oversamples the field."""
+        self.outputs[:: self.stride, :: self.stride] = self.lit[:: self.stride, :: self.stride]
 
     @property
     def input_count(self) -> int:

@@ -92,7 +92,8 @@ def check_prediction(link: FibreLink, tm: TransmissionMatrix) -> tuple[float, Im
     seen, predicted = link.frames(phases)[:, link.outputs], tm.intensity(np.exp(1j * phases))
     pair = link.on_grid(unmask(np.stack([predicted[0], seen[0]]), link.outputs))
     exhibit = Images("A random pattern", [("predicted", pair[0]), ("measured", pair[1])])
-    return float(pearson(predicted, seen).mean()), exhibit
+    core = link.core[link.outputs]  # the dark rim would be too easy to predict
+    return float(pearson(predicted[:, core], seen[:, core]).mean()), exhibit
 
 
 def matrix_options(bench: Bench, preferred: Method | None = None) -> MatrixOptions:

@@ -61,9 +61,11 @@ class SlmPanel:
 
     def phases(self, phases: NDArray, inputs: Mask, region: Region) -> SlmPattern:
         """One value for each true cell of `inputs`. The other cells always show phase 0."""
-        return SlmPattern(
-            enlarge(self.table.encode(unmask(phases, inputs)), self.input_px), region, self.name
-        )
+        return self.blocks(unmask(phases, inputs), self.input_px, region)
+
+    def blocks(self, phases: NDArray, side_px: int, region: Region) -> SlmPattern:
+        """Each of `phases` [row, column] on a square of `side_px` pixels."""
+        return SlmPattern(enlarge(self.table.encode(phases), side_px), region, self.name)
 
     def amplitudes(self, amplitudes: NDArray, inputs: Mask, region: Region) -> SlmPattern:
         # Stripes are alike in every row of an input, so one row is encoded.
@@ -128,9 +130,14 @@ class DmdPanel:
     def phases(self, phases: NDArray, inputs: Mask, region: Region) -> DmdPattern:
         return self.fields(np.exp(1j * phases), inputs, region)
 
+    def blocks(self, phases: NDArray, side_px: int, region: Region) -> DmdPattern:
+        return self._hologram(np.exp(1j * phases), side_px, region)
+
     def fields(self, fields: NDArray, inputs: Mask, region: Region) -> DmdPattern:
-        mirrors = lee_hologram(unmask(fields[None], inputs), self.input_px, self.carrier)
-        planes = mirrors[:, : region.height, : region.width]
+        return self._hologram(unmask(fields, inputs), self.input_px, region)
+
+    def _hologram(self, fields: NDArray, side_px: int, region: Region) -> DmdPattern:
+        planes = lee_hologram(fields[None], side_px, self.carrier)[:, : region.height, : region.width]
         return DmdPattern(planes, [max(self.spec.min_plane_s, 1e-3)], region, self.name)
 
     amplitudes = fields

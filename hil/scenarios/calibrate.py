@@ -2,7 +2,7 @@
 
 from devices.settings import Settings
 from hil.bench import Bench
-from hil.calibrate.fibre import calibrate_fibre
+from hil.calibrate.fibre import calibrate_fibre, measured_light
 from hil.outcome import Outcome
 from hil.scenarios import scenario
 from sim.parts import Fibre
@@ -25,7 +25,7 @@ def calibrate(bench: Bench, options: Settings) -> Outcome:
         "beam_column_px": found.beam_centre_px[1],
         "core_row_px": found.window[0] + found.core_centre_px[0],
         "core_column_px": found.window[1] + found.core_centre_px[1],
-        "core_diameter_px": found.core_diameter_px,
+        "core_diameter_px": measured_light(bench, found).diameter_px,
     }
     return Outcome(
         metrics, arrays={"dark": bench.dark()}, files={"calibration.json": found.model_dump_json()}

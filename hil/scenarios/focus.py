@@ -9,6 +9,8 @@ from pydantic import Field
 from devices.settings import Count, Settings
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
+from hil.calibrate.faint_light import with_faint_light
+from hil.fibre.ideal_focus import ideal_shares
 from hil.fibre.link import FibreLink
 from hil.fibre.measure import current_matrix
 from hil.outcome import Images, Outcome
@@ -18,6 +20,11 @@ from models.projection import conjugate_phases, sharpest_foci
 
 _SPIRAL_REACH = 0.7  # of the core's radius
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
+_METHOD_ERROR = 0.03
+_IMPOSSIBLE = (
+    "No focus can beat the ideal spot, so these frames mislead. Turn off the camera's gamma, sharpening and "
+    "noise suppression, raise its black level, and check that its window holds all of the light."
+)
 
 
 class FocusOptions(Settings):
@@ -27,7 +34,9 @@ class FocusOptions(Settings):
     """Foci, on a spiral from the middle of the core."""
 
 
-@scenario(FocusOptions, power_ratio=Limit(min=0.75), enhancement=None)
+@scenario(
+    FocusOptions, power_ratio=Limit(min=0.75), excess_over_ideal=Limit(max=_METHOD_ERROR), enhancement=None
+)
 def focus(bench: Bench, options: FocusOptions) -> Outcome:
     if options.method == "complex":
         FibreLink(bench).prepare_encoding()
@@ -44,14 +53,20 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
     )
     with bench.keeping_view():
         exposure_s = auto_expose(bench, patterns[:4], fill=0.4)
-        frames = bench.measure(patterns, saturated=0)
+        frames = with_faint_light(bench, bench.measure(patterns, saturated=0), lambda: patterns)
     peaks = frames[:, link.outputs][np.arange(len(outputs)), outputs]
-    ideal_share = np.pi * link.light.bandwidth**2  # of an Airy spot's power, in the pixel at its peak
-    ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_share
+    ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_shares(link, tm, outputs, frames)
+    excess = max(0.0, ratios.mean() - 1)
     shown = [(f"power ratio {ratio:.2f}", frame) for ratio, frame in zip(ratios[:3], frames, strict=False)]
     return Outcome(
-        {"power_ratio": ratios.mean(), "enhancement": peaks.mean() / exposure_s / speckle_rate},
-        [Images("Focus", [*shown, ("the first, log scale", np.log10(frames[0].clip(1)))])],
+        {
+            "power_ratio": ratios.mean(),
+            "excess_over_ideal": excess,
+            "enhancement": peaks.mean() / exposure_s / speckle_rate,
+        },
+        [Images("Focus", [*shown, ("the first, log scale", np.log10(frames[0].clip(peaks[0] / 1e4)))])],
+        {"points_px": np.argwhere(link.outputs)[outputs], "power_ratios": ratios},
+        [_IMPOSSIBLE] if excess > _METHOD_ERROR else [],
     )
 
 

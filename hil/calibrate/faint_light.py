@@ -1,0 +1,62 @@
+"""Measuring the faint light round a bright feature, which one exposure would round away."""
+
+import math
+from collections.abc import Callable, Iterable
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.bench import Bench
+from hil.calibrate.exposure import CLIPPED, LONGEST_S, check_follows_exposure
+from hil.patterns import Step
+
+_ROUNDING_SHARE = 0.005  # of a frame's total, that half a count in every pixel may come to
+_LARGEST_STEP = 16
+_LEAST_OVERLAP = 200  # counts that two exposures must share, for their ratio to be measured
+
+
+def with_faint_light(
+    bench: Bench, frames: NDArray[np.float32], steps: Callable[[], Iterable[Step]]
+) -> NDArray[np.float32]:
+    """`frames`, in the same counts, with their faint pixels taken again at longer exposures if need be.
+
+    Args:
+        frames: What `bench.measure(steps())` gave at the present exposure.
+    """
+    first_s = bench.view().exposure_s
+    total = max(float(frames.sum(dtype=float)) / len(frames), 1.0)
+    longest_s = min(bench.camera.spec.exposure_range_s[1], LONGEST_S)
+    needed = min(0.5 * frames[0].size / (_ROUNDING_SHARE * total), longest_s / first_s)
+    if needed < 2:
+        return frames
+    rungs = math.ceil(math.log(needed, _LARGEST_STEP))
+    frames, last_s, last_gain = frames.copy(), first_s, 1.0
+    with bench.keeping_view():
+        for rung in range(1, rungs + 1):
+            exposure_s = bench.set_view(
+                exposure_s=min(first_s * needed ** (rung / rungs), longest_s)
+            ).exposure_s
+            if exposure_s < 1.5 * last_s:  # the camera has no longer one
+                break
+            longer, dark = bench.measure(steps(), saturated=1), bench.darkness()
+            usable = ~_grown(longer + dark.mean > CLIPPED * dark.top)
+            both = usable & (longer > dark.room / _LARGEST_STEP)
+            check_follows_exposure(
+                bench.camera.name, last_s, frames[both] * last_gain, exposure_s, longer[both]
+            )
+            # Short exposures are often a few microseconds off, so the frames' own ratio is preferred.
+            shared = float(frames[both].sum(dtype=float))
+            gain = last_gain * exposure_s / last_s
+            if shared * last_gain > _LEAST_OVERLAP:
+                gain = float(longer[both].sum(dtype=float)) / shared
+            frames[usable] = longer[usable] / gain
+            last_s, last_gain = exposure_s, gain
+    return frames
+
+
+def _grown(clipped: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """A full pixel can spill into its neighbours."""
+    return np.stack([cv2.dilate(frame.view(np.uint8), np.ones((3, 3), np.uint8)) for frame in clipped]).view(
+        bool
+    )

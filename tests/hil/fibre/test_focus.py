@@ -1,0 +1,121 @@
+"""`power_ratio` against the emulator's own light, whatever the camera's depth and the file's figures."""
+
+import numpy as np
+import pytest
+from pytest import approx
+
+import hil
+from hil import emulation
+from sim import oracle
+
+WIDE_CORE = {"optics.fibre.core_diameter_m": 25e-6, "optics.input_relay.magnification": 25e-6 / 96 / 8e-6}
+
+
+def graded_fibre(real_data, matrix=None):
+    return {
+        "wavelength_m": 1550e-9,
+        "optics.fibre.core_diameter_m": 50e-6,
+        "optics.fibre.na": 0.2,
+        "optics.fibre.emulator": {
+            "matrix": str(matrix or real_data / "fibre" / "TM_modes_5.0.npz"),
+            "modes": str(real_data / "fibre" / "conversion_matrices.npz"),
+        },
+        "optics.input_relay.magnification": 50e-6 / 96 / 8e-6,
+        "optics.output_relay.magnification": 5.5,
+    }
+
+
+def focus_and_truth(monkeypatch, built, wrong=None, seed=0):
+    """Run `focus` on the bench that `built` gives, from a file whose `wrong` keys differ from it."""
+    true_file, build = hil.load_bench("fibre-small", built), emulation.build_world
+    monkeypatch.setattr(emulation, "build_world", lambda file, *rest: build(true_file, *rest))
+    with hil.open_bench(true_file, overrides=wrong or {}, seed=seed) as bench:
+        measure, foci = bench.measure, []
+
+        def noting(steps, *arguments, **options):
+            if options.get("saturated") == 0:
+                foci.extend(steps)
+            return measure(steps, *arguments, **options)
+
+        bench.measure = noting
+        result = bench.run("focus")
+        points = result.outcome.arrays["points_px"] + bench.view().region[:2]
+        bench.set_view(region=(0, 0, *bench.camera.spec.shape))
+        best, ratios = oracle.best_focus_share(bench.slm, bench.camera, 300), []
+        for pattern, (row, column) in zip(foci, points, strict=True):
+            bench.show(pattern)
+            power_w = oracle.true_power_w(bench.camera)
+            ratios.append(power_w[row, column] / power_w.sum() / best[row, column])
+    return result, np.mean(ratios)
+
+
+@pytest.mark.parametrize("bits", [8, 12, 16])
+def test_the_ratio_is_true_at_any_depth(monkeypatch, bits):
+    result, truth = focus_and_truth(monkeypatch, {"devices.camera.bits": bits})
+    assert result.passed and 0.85 < truth < 0.95
+    assert result.metrics["power_ratio"] == approx(truth, abs=0.02)
+
+
+def test_a_fainter_halo_is_still_seen_at_8_bits(monkeypatch):
+    result, truth = focus_and_truth(monkeypatch, WIDE_CORE | {"devices.camera.bits": 8})
+    assert result.metrics["power_ratio"] == approx(truth, abs=0.02)
+
+
+@pytest.mark.parametrize("factor", [0.85, 1.15])
+@pytest.mark.parametrize(
+    ("key", "value"), [("optics.fibre.na", 0.22), ("optics.output_relay.magnification", 16.2)]
+)
+def test_the_ratio_is_true_whatever_the_file_says(monkeypatch, key, value, factor):
+    result, truth = focus_and_truth(monkeypatch, {}, {key: value * factor})
+    assert result.metrics["power_ratio"] == approx(truth, abs=0.02)
+
+
+def test_too_few_inputs_do_not_lower_the_ideal(monkeypatch):
+    result, truth = focus_and_truth(monkeypatch, {"calibration.input_px": 14})
+    assert not result.passed and result.metrics["power_ratio"] == approx(truth, abs=0.02)
+
+
+@pytest.mark.parametrize("is_measured", [True, False], ids=["measured", "identity"])
+def test_a_graded_core_has_its_own_ideal(monkeypatch, real_data, tmp_path, is_measured):
+    np.save(tmp_path / "identity.npy", np.eye(55, dtype=complex))
+    bench = graded_fibre(real_data, None if is_measured else tmp_path / "identity.npy")
+    result, truth = focus_and_truth(monkeypatch, bench)
+    assert result.passed, result
+    assert result.metrics["power_ratio"] == approx(truth, abs=0.02)
+
+
+def test_a_ratio_beyond_physics_fails_whatever_the_limit(monkeypatch):
+    """This camera cuts off its faintest third, as noise suppression might, so the halo is lost."""
+    with hil.open_bench("fibre-small") as bench:
+        bench.run("tm")
+        read = bench.camera.read
+
+        def without_the_halo(count, timeout_s):
+            frames = read(count, timeout_s)
+            if bench.view().exposure_s < 2e-3:
+                for frame in frames.pixels:
+                    frame[(frame < frame.max() / 3) & (frame > 12)] = 8
+            return frames
+
+        bench.camera.read = without_the_halo
+        result = bench.run("focus")
+    assert result.metrics["power_ratio"] > 1.1
+    assert not result.passed and "excess_over_ideal" in result.failures[0]
+
+
+def test_a_projection_is_as_efficient_at_8_bits_as_at_12():
+    coarse, fine = (
+        hil.run("project", "fibre-small", overrides={"devices.camera.bits": bits}, count=4).metrics
+        for bits in (8, 12)
+    )
+    assert coarse["efficiency"] == approx(fine["efficiency"], abs=0.005)
+
+
+@pytest.mark.parametrize("factor", [0.85, 1.15])
+def test_the_core_is_scored_at_its_measured_size(monkeypatch, factor):
+    from hil.fibre.link import FibreLink
+
+    true_file, build = hil.load_bench("fibre-small"), emulation.build_world
+    monkeypatch.setattr(emulation, "build_world", lambda file, *rest: build(true_file, *rest))
+    with hil.open_bench(true_file, overrides={"optics.output_relay.magnification": 16.2 * factor}) as bench:
+        assert FibreLink(bench).core.sum() == approx(np.pi / 4 * (15e-6 * 16.2 / 5.86e-6) ** 2, rel=0.05)
