@@ -79,11 +79,11 @@ class Bench:
     def _load_corrections(self, name: str, spec: Any, setup: Any) -> None:
         self.gamma[name] = GammaTable.linear(spec.bits)
         if setup.gamma_table:
-            self.gamma[name] = GammaTable(read_gamma(setup.gamma_table, setup.gamma_kind))
+            self.gamma[name] = GammaTable(read_gamma(setup.gamma_table, setup.gamma_kind, setup.gamma_key))
             if (count := len(self.gamma[name].phase_rad)) != 2**spec.bits:
                 raise InputError(f"{setup.gamma_table} has {count} codes, but {name} has {2**spec.bits}")
         if setup.flatness:
-            self.flatness_rad[name] = read_flatness(setup.flatness, spec.shape)
+            self.flatness_rad[name] = read_flatness(setup.flatness, spec.shape, setup.flatness_key)
 
     def names(self, kind: str) -> list[str]:
         """The devices of one kind, in the order in which light meets them."""

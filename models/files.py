@@ -1,4 +1,4 @@
-"""What every reader of users' files shares: the checks before parsing, the size limit, and pictures."""
+"""What every reader of users' files shares: the checks before parsing, the size limit, and NumPy's formats."""
 
 import math
 import struct
@@ -16,12 +16,20 @@ from numpy.typing import DTypeLike, NDArray
 from devices.errors import InputError
 
 MAX_ARRAY_BYTES = 4 * 2**30
-PICTURE_SUFFIXES = {".png", ".bmp", ".jpg", ".jpeg", ".pgm", ".tif", ".tiff"}
 
 _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".pt", ".pth", ".joblib"}
 _PICKLE = "holds pickled Python objects, which can run code and are never loaded: save plain arrays instead"
-_PARSER_ERRORS = (OSError, ValueError, EOFError, IndexError, struct.error, zlib.error, zipfile.BadZipFile)
+_PARSER_ERRORS = (
+    OSError,
+    ValueError,
+    EOFError,
+    IndexError,
+    struct.error,
+    zlib.error,
+    zipfile.BadZipFile,
+    cv2.error,
+)
 
 
 @contextmanager
@@ -47,12 +55,12 @@ def reading(path: Path, form: str) -> Iterator[bytes]:
         raise InputError(f"{path} is truncated, damaged or not {form}: {error}") from error
 
 
-def check_size(path: Path, shape: Sequence[int], dtype: DTypeLike) -> None:
+def check_size(path: Path | str, shape: Sequence[int], dtype: DTypeLike) -> None:
     """Refuse an array by its header, before any memory is taken."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     if size > MAX_ARRAY_BYTES:
         raise InputError(
-            f"{path} declares an array of shape {tuple(shape)}, {size / 2**30:.1f} GiB; "
+            f"{path} needs an array of shape {tuple(shape)}, {size / 2**30:.1f} GiB; "
             f"the limit is {MAX_ARRAY_BYTES // 2**30} GiB"
         )
 
@@ -80,16 +88,3 @@ def npz_names(path: Path) -> list[str]:
 def read_npz(path: Path, name: str) -> NDArray:
     with reading(path, "an NPZ file"), zipfile.ZipFile(path) as archive, archive.open(f"{name}.npy") as npy:
         return read_npy(path, npy)
-
-
-def read_picture(path: Path) -> NDArray:
-    """One picture as greys [row, column], at the depth that it was saved with."""
-    with reading(path, "a picture"):
-        try:
-            # From bytes, because imread cannot open a non-ASCII path on Windows.
-            picture = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_ANYDEPTH)
-        except cv2.error as error:
-            raise ValueError(error.err) from error
-        if picture is None:
-            raise ValueError("it could not be decoded")
-        return picture

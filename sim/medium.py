@@ -148,17 +148,17 @@ def measured_medium(
 ) -> Medium:
     """A medium from `matrix` [output, input], between pixels or between `modes_in` and `modes_out`.
 
-    A matrix twice as large as its modes has two polarisations, of which the first is launched.
+    A side twice as long as its modes has two polarisations. Of two at the input, the first is launched.
     Files do not state their scale, so it is set by the best-transmitted input.
     """
     matrix = arrays["matrix"].astype(complex)
     launch = None
     if "modes_in" in arrays:
         modes_in, modes_out = (arrays[key].reshape(len(arrays[key]), -1) for key in ("modes_in", "modes_out"))
-        if matrix.shape not in [(len(modes_out) * n, len(modes_in) * n) for n in (1, 2)]:
+        if len(matrix) / len(modes_out) not in (1, 2) or matrix.shape[1] / len(modes_in) not in (1, 2):
             raise InputError(
                 f"{fibre.emulator.matrix}: a matrix of shape {matrix.shape} does not join "
-                f"{len(modes_in)} input modes to {len(modes_out)} output modes"
+                f"{len(modes_in)} input modes to {len(modes_out)} output modes, in one or two polarisations"
             )
         # T_modes = modes_out · T_pixels · modes_inᴴ
         launch = modes_in.T / np.linalg.norm(modes_in, 2)
@@ -167,7 +167,8 @@ def measured_medium(
     else:
         emerge = [matrix.T]
     whole = np.hstack(emerge)
-    gram = whole @ whole.conj().T
+    # Either product has the same largest eigenvalue, and the smaller is never larger than the matrix.
+    gram = whole @ whole.conj().T if len(whole) <= whole.shape[1] else whole.conj().T @ whole
     gain = math.sqrt(linalg.eigvalsh(gram, subset_by_index=[len(gram) - 1] * 2)[0])
     if not gain:
         raise InputError(f"{fibre.emulator.matrix}: the matrix is all zeros")

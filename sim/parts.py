@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from devices.settings import Count, File, Fraction, NonNegative, Number, Positive, Settings, Side
+from devices.settings import Count, File, Fraction, NonNegative, Number, Positive, Settings, Side, Whole
 from sim.optics.grid import Grid
 from sim.optics.rays import gap, lens, relay
 
@@ -162,6 +162,8 @@ class FibreTruth(Settings):
     """A measured matrix [output, input], in place of the computed one."""
     matrix_key: str | None = None
     """Which array of that file, if it holds several."""
+    matrix_index: Whole | None = None
+    """Which matrix, counted from 0, if that array is a stack of them."""
     matrix_scale: Positive = 1.0
     """The amplitude that its best-transmitted input keeps."""
     modes: File | None = None

@@ -46,6 +46,8 @@ class SlmTruth(PanelTruth):
     """Smooth random aberration over the lit window, rms."""
     flatness: File | None = None
     """A vendor's 8-bit flatness correction; the panel has the aberration that it would cancel."""
+    flatness_key: str | None = None
+    """Which array of that file, if it holds several."""
     flicker_rad: NonNegative = 0.0
     """Peak-to-peak ripple at a phase of π. It grows with the phase."""
     flicker_hz: Positive = 120.0
@@ -95,6 +97,8 @@ class LaserTruth(Settings):
     """Relative power drift over minutes to hours, rms."""
     power_log: File | None = None
     """A power meter's log, replayed in a loop as relative drift."""
+    power_log_key: str | None = None
+    """Which power column of that log, if it has several."""
     interlock_open: Flag = False
     """Refuse to emit."""
 

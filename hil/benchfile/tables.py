@@ -32,8 +32,12 @@ class SlmSetup(PanelSetup):
     """A phase curve or grating sweep. By default, calibration measures the table."""
     gamma_kind: CurveKind | None = None
     """What that file holds, if it does not say."""
+    gamma_key: str | None = None
+    """Which array or column of that file, if it holds several."""
     flatness: File | None = None
     """The vendor's flatness correction, which `bench.phase_pattern` adds."""
+    flatness_key: str | None = None
+    """Which array of that file, if it holds several."""
 
 
 class CameraSetup(Settings):

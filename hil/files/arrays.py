@@ -11,11 +11,14 @@ from numpy.typing import NDArray
 
 from devices.errors import InputError
 from hil.files import matlab, stacks
+from hil.files.choices import ask
 from models.datasets.idx import GZIP_START, read_idx
-from models.files import check_size, npz_names, read_npy, read_npz, read_picture, reading
+from models.files import check_size, npz_names, read_npy, read_npz, reading
+from models.pictures import TIFF_STARTS, read_picture
 
 ONLY = "array"
 """The name of the array in a format that has no names."""
+PICTURE = "a picture"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class ArrayFile:
     path: Path
     form: str
     loaders: dict[str, Callable[[], NDArray]]
+    setting: str | None = None
+    """The bench file's key that chooses among the arrays, for a refusal to name."""
 
     def choose(self, key: str | None) -> str:
         names = list(self.loaders)
@@ -34,7 +39,7 @@ class ArrayFile:
             if key is not None and name.replace("/", ".") == key.replace("/", ".").lstrip("."):
                 return name
         problem = f"holds {len(names)} arrays" if key is None else f"has no array named {key!r}"
-        raise InputError(f"{self.path} {problem}: choose a key from {', '.join(names)}")
+        raise InputError(f"{self.path} {problem}: {ask('key', names, self.setting)}")
 
     def read(self, key: str | None = None) -> NDArray:
         name = self.choose(key)
@@ -45,13 +50,13 @@ class ArrayFile:
         return array
 
 
-def open_arrays(path: Path) -> ArrayFile | None:
+def open_arrays(path: Path, setting: str | None = None) -> ArrayFile | None:
     """List a file's arrays. None means that it is in none of these formats, and so may be text."""
     with reading(path, "a file of arrays") as start:
         for starts, form, list_arrays in _FORMS:
             if start.startswith(starts):
                 with reading(path, form):
-                    return ArrayFile(path, form, list_arrays(path))
+                    return ArrayFile(path, form, list_arrays(path), setting)
     return None
 
 
@@ -106,7 +111,7 @@ _FORMS: list[tuple[tuple[bytes, ...], str, Callable[[Path], dict[str, Callable[[
     ((b"MATLAB 7.3",), "a MAT v7.3 file", partial(_hdf5, from_matlab=True)),
     ((b"MATLAB 5.0",), "a MAT v5 file", matlab.list_v5),
     ((b"\x89HDF",), "an HDF5 file", _hdf5),
-    ((b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"), "a TIFF stack", _single(stacks.read_pages)),
-    ((b"\x89PNG", b"BM", b"\xff\xd8\xff"), "a picture", _single(read_picture)),
+    (TIFF_STARTS, "a TIFF stack", _single(stacks.read_pages)),
+    ((b"\x89PNG", b"BM", b"\xff\xd8\xff"), PICTURE, _single(read_picture)),
     ((GZIP_START, b"\0\0"), "an IDX file", _single(read_idx)),
 ]

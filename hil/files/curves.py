@@ -10,17 +10,26 @@ from numpy.typing import NDArray
 
 from devices.errors import InputError
 from hil.files.arrays import open_arrays
-from hil.files.tables import TextTable, read_table
+from hil.files.choices import ask
+from hil.files.gamma_checks import check_response
+from hil.files.tables import TextTable, encoding_advice, read_table
+from hil.files.units import unit_of
 
 CurveKind = Literal["lut", "sweep", "phase-rad", "phase-pi", "phase-deg", "phase-waves"]
 
-_RADIANS_PER_UNIT = {"phase-rad": 1.0, "phase-pi": np.pi, "phase-deg": np.pi / 180, "phase-waves": 2 * np.pi}
-_UNIT_WORDS: dict[CurveKind, str] = {
-    "phase-waves": r"2\s*\*?\s*(pi|π)|waves|turns|cycles",
-    "phase-pi": r"(?<![a-z])pi(?![a-z])|π",
-    "phase-deg": r"deg|°",
-    "phase-rad": r"rad",
+RADIANS_PER_UNIT = {"phase-rad": 1.0, "phase-pi": np.pi, "phase-deg": np.pi / 180, "phase-waves": 2 * np.pi}
+PHASE_UNITS: dict[str, CurveKind] = {
+    **dict.fromkeys(["rad", "rads", "radian", "radians"], "phase-rad"),
+    **dict.fromkeys(["pi", "pirad", "piradians", "radpi", "rad/pi"], "phase-pi"),
+    **dict.fromkeys(["deg", "degs", "degree", "degrees", "°"], "phase-deg"),
+    **dict.fromkeys(["2pi", "2pirad", "rad/2pi", "waves", "turns", "cycles", "λ", "lambda"], "phase-waves"),
 }
+
+_CODE_COUNTS = (256, 1024)
+_DECIBELS = {"db": True, "dbm": True}
+# The widest step between greys, as a share of the codes: in an evenly coarse table, and as a hole in a finer one.
+_MAX_STEP_SHARE, _MAX_HOLE_SHARE = 1 / 4, 1 / 8
+_WRAP_SLACK_RAD = 0.3  # noise that was added after wrapping
 
 
 @dataclass(frozen=True)
@@ -30,11 +39,13 @@ class Curve:
     greys: NDArray[np.float64]
     """Rising, from 0 to within one step of the last code."""
     values: NDArray[np.float64]
-    """As the file gives them."""
+    """As the file gives them, except that a power in decibels is made linear."""
+    kind_is_stated: bool = True
+    """False for values with no label, which are taken as a sweep only if a grating's fringes fit them."""
 
     @property
     def codes(self) -> int:
-        return 256 if self.greys[-1] <= 256 else 1024
+        return _codes(self.greys)
 
     def phase_rad(self) -> NDArray[np.float64]:
         """The phase of every code, for a `GammaTable`."""
@@ -43,29 +54,39 @@ class Curve:
                 f"{self.path} is a lookup table from grey to drive code, which holds no phase: "
                 "load it in the vendor's software, and give a phase curve or a grating sweep here"
             )
-        if self.kind == "sweep":
-            from models.grating_sweep import phase_from_sweep  # SciPy's signal tools are slow to import
-
-            try:
-                phase = phase_from_sweep(self.greys, self.values)
-            except InputError as error:
-                raise InputError(f"{self.path}: {error}") from None
-        else:
-            phase = np.unwrap(self.values * _RADIANS_PER_UNIT[self.kind])
+        try:
+            phase = self._phase_at_greys()
+            check_response(self.greys, phase, self.codes)
+        except InputError as error:
+            if self.kind_is_stated:
+                raise InputError(f"{self.path}, read as {self.kind}: {error}") from None
+            raise InputError(
+                f"{self.path} does not say what its values are. Read as a sweep: {error}. "
+                f"If it is no sweep, {ask('kind', get_args(CurveKind), 'gamma_kind')}"
+            ) from None
         codes = np.arange(self.codes)
         last_slope = (phase[-1] - phase[-2]) / (self.greys[-1] - self.greys[-2])
         return np.interp(codes, self.greys, phase) + last_slope * (codes - self.greys[-1]).clip(0)
+
+    def _phase_at_greys(self) -> NDArray[np.float64]:
+        if self.kind == "sweep":
+            from models.grating_sweep import phase_from_sweep  # SciPy's fitting tools are slow to import
+
+            return phase_from_sweep(self.greys, self.values)
+        phase = self.values * RADIANS_PER_UNIT[self.kind]
+        # Only values within one turn can be wrapped. Unwrapping others would hide a wrong unit.
+        return np.unwrap(phase) if np.ptp(phase) <= 2 * np.pi + _WRAP_SLACK_RAD else phase
 
 
 def read_curve(path: Path | str, kind: CurveKind | None = None, key: str | None = None) -> Curve:
     """Read grey and value columns, or one value a grey, from a text table or a file of arrays.
 
     Args:
-        kind: What the values are. Needed if neither the header nor the curve's shape tells.
+        kind: What the values are. Needed for a phase whose name gives no unit.
         key: The array, or the name of the column of values, if there are several.
     """
     path = Path(path)
-    if arrays := open_arrays(path):
+    if arrays := open_arrays(path, "gamma_key"):
         return _curve(path, _array_columns(path, arrays.read(key)), arrays.choose(key), kind)
     return curve_from_table(read_table(path), kind, key)
 
@@ -78,87 +99,129 @@ def read_gamma(
 
 
 def curve_from_table(table: TextTable, kind: CurveKind | None, key: str | None) -> Curve:
+    if _is_one_column_of_decimals(table):
+        table = read_table(table.path, delimiter=";")
     chosen = list(range(len(table.columns)))
-    grey_columns = table.find(r"gr[ae]y|\bGL\b|level")
+    # A column such as "Power level (mW)" holds values, whatever else its name says.
+    grey_columns = [
+        index for index in table.find(r"gr[ae]y|\bGL\b|level") if not _names_values(table.header[index])
+    ]
     if len(chosen) > 1 and grey_columns:
         others = [index for index in chosen if index != grey_columns[0] and table.header[index]]
         others = [index for index in others if table.holds_numbers(index)] or others
         chosen = [grey_columns[0], *others]
+    names = [table.header[index] for index in chosen[1:]] if table.header else []
     if key is not None:
         chosen = [chosen[0], *(index for index in table.find(f"^{re.escape(key)}$"))]
     if len(chosen) > 2 or (key is not None and len(chosen) != 2):
-        advice = f"choose a key from {', '.join(table.header)}" if table.header else "keep grey and one value"
+        advice = ask("key", names, "gamma_key") if names else "keep grey and one value"
         raise InputError(f"{table.path} has {len(table.columns)} columns: {advice}")
-    label = table.header[chosen[-1]] if table.header else "".join(table.preamble[-1:])
-    if "phase" not in label.lower() and len(table.header) <= 2:
-        label = " ".join([*(line for line in table.preamble if "phase" in line.lower())][-1:]) or label
+    label = table.header[chosen[-1]] if table.header else table.caption
     return _curve(table.path, [table.numbers(index) for index in chosen], label, kind)
+
+
+def _names_values(name: str) -> bool:
+    return bool(unit_of(name, PHASE_UNITS)) or re.match("phase|power|intensity", name.lower()) is not None
+
+
+def _is_one_column_of_decimals(table: TextTable) -> bool:
+    """ "0,0051" is two whole numbers or one decimal. With a row for every code, greys would list the codes."""
+    rows = len(table.lines)
+    if table.delimiter != "," or len(table.columns) != 2 or rows not in _CODE_COUNTS:
+        return False
+    if not all(re.fullmatch(r"[-−]?\d*([eE][-+]?\d+)?", cell) for column in table.columns for cell in column):
+        return False
+    codes = {str(code) for code in range(rows)}
+    lists_codes = any(len(codes.intersection(column)) > 0.9 * rows for column in table.columns)
+    return not lists_codes and not table.find(r"gr[ae]y")
 
 
 def _array_columns(path: Path, array: NDArray) -> list[NDArray]:
     array = array.squeeze()
     if array.ndim == 2 and array.shape[1] == 2:
         array = array.T
-    if array.dtype.kind == "c" or array.shape[:-1] not in ((), (2,)) or array.ndim == 0:
+    if array.dtype.kind == "c" or array.shape[:-1] not in ((), (2,)) or array.ndim == 0 or not array.size:
         raise InputError(
             f"{path} holds a {array.dtype} array of shape {array.shape}, not a curve against grey"
         )
-    if not np.isfinite(array).all():
-        raise InputError(f"{path} holds NaN or infinity")
-    return list(np.atleast_2d(array).astype(np.float64))
+    columns = np.atleast_2d(array)
+    if len(missing := np.flatnonzero(~np.isfinite(columns).all(axis=0))):
+        raise InputError(
+            f"{path} holds NaN or infinity in {len(missing)} of its {columns.shape[1]} readings, "
+            f"from number {missing[0]} to number {missing[-1]}"
+        )
+    return list(columns.astype(np.float64))
 
 
 def _curve(path: Path, columns: list[NDArray], label: str, kind: CurveKind | None) -> Curve:
-    values = columns[-1]
-    if len(columns) == 1 and len(values) not in (256, 1024):
-        raise InputError(f"{path} has {len(values)} values and no grey column: it is truncated, or needs one")
-    if len(columns) == 1 and np.array_equal(values, np.arange(len(values))):
-        raise InputError(f"{path} lists greys, but no values beside them")
-    greys = columns[0] if len(columns) == 2 else np.arange(len(values), dtype=np.float64)
-    order = np.argsort(greys, kind="stable")
-    greys, values = greys[order], values[order]
-    _check_greys(path, greys)
     if kind is not None and kind not in get_args(CurveKind):
         raise InputError(f"{kind!r} is not a kind of curve: choose from {', '.join(get_args(CurveKind))}")
-    curve = Curve(path, kind or _infer_kind(path, values, label.lower()), greys, values)
-    if curve.kind == "lut":
-        if len(greys) != curve.codes:
-            raise InputError(f"{path} is truncated: a lookup table has {curve.codes} rows, not {len(greys)}")
+    greys, values = _against_grey(path, columns)
+    kind = kind or _stated_kind(path, label)
+    if unit_of(label, _DECIBELS):
+        values = 10 ** ((values - values.max()) / 10)
+    if kind == "lut":
+        if len(greys) != _codes(greys):
+            raise InputError(f"{path} lists {len(greys)} greys, but a lookup table lists all {_codes(greys)}")
         if (wrong := (values % 1 != 0) | (values < 0) | (values >= 2**16)).any():
             raise InputError(
                 f"{path}: {values[wrong][0]:g}, at grey {greys[wrong][0]:g}, is not a drive code"
             )
-    return curve
+    return Curve(path, kind or "sweep", greys, values, kind_is_stated=kind is not None)
 
 
-def _check_greys(path: Path, greys: NDArray) -> None:
-    steps = np.diff(greys)
+def _against_grey(path: Path, columns: list[NDArray]) -> tuple[NDArray, NDArray]:
+    """The greys in rising order, and their values."""
+    values = columns[-1]
+    if len(columns) == 1 and len(values) not in _CODE_COUNTS:
+        raise InputError(f"{path} has {len(values)} values and no grey column: it is truncated, or needs one")
+    if len(columns) == 1 and np.array_equal(values, np.arange(len(values))):
+        raise InputError(f"{path} lists greys, but no values beside them")
+    greys = columns[0] if len(columns) == 2 else np.arange(len(values), dtype=np.float64)
+    if problem := _problem_with(np.sort(greys)):
+        if not (values % 1).any() and not _problem_with(np.sort(values)):
+            raise InputError(
+                f"{path} has its greys in the second column, and {greys.min():g} to {greys.max():g} in the "
+                "first. That layout, a phase or a value first and then its grey, is not read: "
+                "put grey first, or name the columns, as in `phase (rad),grey`"
+            )
+        raise InputError(f"{path} {problem}")
+    order = np.argsort(greys)
+    return greys[order], values[order]
+
+
+def _codes(greys: NDArray) -> int:
+    return 256 if greys[-1] <= 256 else 1024
+
+
+def _problem_with(greys: NDArray) -> str | None:
+    steps, codes = np.diff(greys), _codes(greys)
     if len(greys) < 2 or greys[0] != 0 or greys[-1] > 1024:
-        raise InputError(
-            f"{path}: greys must run from 0 to 255 or 1023, not from {greys[0]:g} to {greys[-1]:g}"
-        )
+        return f"has greys from {greys[0]:g} to {greys[-1]:g}: they must run from 0 to 255 or 1023"
     if not steps.all():
-        raise InputError(f"{path} lists grey {greys[np.argmin(steps)]:g} more than once")
-    top = 255 if greys[-1] <= 256 else 1023
-    if greys[-1] + steps[-1] <= top:
-        raise InputError(f"{path} is truncated: its greys stop at {greys[-1]:g}, short of {top}")
+        return f"lists grey {greys[np.argmin(steps)]:g} more than once"
+    widest = np.argmax(steps)
+    is_hole = steps[widest] > max(_MAX_HOLE_SHARE * codes, 2 * np.median(steps))
+    if is_hole or steps[widest] > _MAX_STEP_SHARE * codes:
+        return (
+            f"has a gap: greys {greys[widest] + 1:g} to {greys[widest + 1] - 1:g} are missing, "
+            "which is too many to interpolate"
+        )
+    if greys[-1] + steps[-1] < codes:
+        return f"is truncated: its greys stop at {greys[-1]:g}, short of {codes - 1}"
+    return None
 
 
-def _infer_kind(path: Path, values: NDArray, label: str) -> CurveKind:
+def _stated_kind(path: Path, label: str) -> CurveKind | None:
+    if kind := unit_of(label, PHASE_UNITS):
+        return kind
     if path.suffix.lower() == ".lut":
         return "lut"
-    if "phase" in label:
-        for kind, words in _UNIT_WORDS.items():
-            if re.search(words, label):
-                return kind
-        raise InputError(
-            f"{path} gives no unit for its phase: choose a kind from {', '.join(_RADIANS_PER_UNIT)}"
-        )
-    swing = np.ptp(values)
-    retreat = min((np.maximum.accumulate(side) - side).max() for side in (values, -values))
-    wraps = np.abs(np.diff(values)).max() > 0.75 * swing
-    if re.search("power|intensity", label) or (retreat > 0.4 * swing and not wraps):
+    if re.search("power|intensity", label, re.IGNORECASE):
         return "sweep"
-    raise InputError(
-        f"{path} does not say what its values are: choose a kind from {', '.join(get_args(CurveKind))}"
-    )
+    if re.search("phase|retard", label, re.IGNORECASE):
+        raise InputError(
+            f"{path} gives no unit for its phase, or more than one, in {label!r}{encoding_advice(label)}: "
+            + ask("kind", RADIANS_PER_UNIT, "gamma_kind")
+        )
+    return None

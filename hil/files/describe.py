@@ -14,7 +14,8 @@ from hil.files import emva, stacks
 from hil.files.arrays import ONLY, ArrayFile, open_arrays
 from hil.files.curves import Curve, CurveKind, curve_from_table, read_curve
 from hil.files.flatness import flatness_from_table, read_flatness
-from hil.files.matrices import chosen_key
+from hil.files.matrices import chosen_key, read_matrix
+from hil.files.matrix_table import holds_complex
 from hil.files.power_log import PowerLog, is_power_log, log_from_table, read_power_log
 from hil.files.tables import read_table, read_text
 from models.datasets import load_images
@@ -22,16 +23,20 @@ from models.photon_transfer import fit_photon_transfer
 
 Facts = dict[str, Any]
 
-KINDS = (*get_args(CurveKind), "flatness", "power-log", "images")
+KINDS = (*get_args(CurveKind), "flatness", "matrix", "power-log", "images")
 _MAX_VALUES_SHOWN = 16
 _MAX_SVD_SIDE = 2048
 _MIN_FLATNESS_COLUMNS = 16
 
 
-def describe(path: Path, kind: str | None = None, key: str | None = None) -> Facts:
+def describe(path: Path, kind: str | None = None, key: str | None = None, index: int | None = None) -> Facts:
     """Plain values, ready for JSON. `kind` overrides what the content suggests."""
     if kind is not None and kind not in KINDS:
         raise InputError(f"{kind!r} is not a kind of file: choose from {', '.join(KINDS)}")
+    if index is not None and kind not in (None, "matrix"):
+        raise InputError(f"an index chooses a matrix from a stack, so it does not go with the kind {kind!r}")
+    if kind == "matrix" or index is not None:
+        return _matrix(read_matrix(path, key, index))
     if (path / emva.DESCRIPTOR).is_file():
         return _emva(path)
     if kind == "images" or path.is_dir():
@@ -47,6 +52,8 @@ def describe(path: Path, kind: str | None = None, key: str | None = None) -> Fac
     if emva.is_descriptor(read_text(path)):
         return _emva(path)
     table = read_table(path)
+    if holds_complex(table):
+        return _matrix(read_matrix(path, key))
     if is_power_log(table):
         return _power_log(log_from_table(table, key))
     if len(table.columns) >= _MIN_FLATNESS_COLUMNS and key is None:
@@ -88,6 +95,8 @@ def _stored_array(file: ArrayFile, key: str | None) -> Facts:
         facts["note"] = "the file is valid, and holds no frames"
     elif array.dtype.kind == "c" and array.ndim == 2 and "not_finite" not in facts:
         facts |= _matrix(array)
+    elif array.dtype.kind == "c" and array.ndim == 3:
+        facts["note"] = "a stack of matrices: choose one with `--index`, or `matrix_index` in a bench file"
     elif "TIFF" in file.form and array.dtype.kind == "u":
         facts |= _depth(file.path, array)
     elif array.dtype.kind == "f" and array.shape in ((256,), (1024,)):
@@ -99,7 +108,7 @@ def _stored_array(file: ArrayFile, key: str | None) -> Facts:
 
 
 def _matrix(matrix: NDArray) -> Facts:
-    facts: Facts = {"kind": "matrix", "frobenius_norm": float(np.linalg.norm(matrix))}
+    facts: Facts = {"kind": "matrix", **_array(matrix), "frobenius_norm": float(np.linalg.norm(matrix))}
     facts["first_row_starts"] = _plain(matrix[0, :2].tolist())
     if max(matrix.shape) <= _MAX_SVD_SIDE:
         facts["condition_number"] = _plain(float(np.linalg.cond(matrix)))

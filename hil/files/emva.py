@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 from devices.errors import InputError
 from hil.files.tables import read_text
-from models.files import read_picture
 from models.photon_transfer import Step, pair_statistics
+from models.pictures import read_levels
 
 DESCRIPTOR = "EMVA1288_Data.txt"
 
@@ -38,7 +38,7 @@ def read_emva(path: Path | str) -> EmvaSeries:
     bits, shape, blocks = _parse(path)
 
     def statistics(block: _Block) -> tuple[float, float]:
-        frames = [read_picture(image) for image in block.images]
+        frames = [read_levels(image) for image in block.images]
         for image, frame in zip(block.images, frames, strict=True):
             if frame.shape != shape:
                 raise InputError(f"{image} has shape {frame.shape}, but {path.name} declares {shape}")

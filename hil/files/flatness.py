@@ -1,16 +1,22 @@
 """Flatness corrections: the phase to add to every pattern, so that an SLM's backplane looks flat."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from devices.errors import InputError
-from hil.files.arrays import open_arrays
+from hil.files.arrays import PICTURE, open_arrays
+from hil.files.curves import PHASE_UNITS, RADIANS_PER_UNIT
+from hil.files.matrix_table import counts_up
 from hil.files.tables import TextTable, read_table
+from hil.files.units import unit_of
+from models.files import check_size
+from models.pictures import read_levels
 
 _SANTEC_LEVELS = 1024
+MAX_WAVES = 50
+"""A backplane bends by a few waves. Degrees or nanometres, taken as radians, give more than this."""
 
 
 def read_flatness(
@@ -20,24 +26,43 @@ def read_flatness(
 
     Args:
         shape: The panel's rows and columns. A correction of any other size is refused, never rescaled.
+        key: The array, if the file holds several. A unit in its name, as in `phase_deg`, is followed.
     """
     path = Path(path)
-    arrays = open_arrays(path)
-    phase = _from_array(path, arrays.read(key)) if arrays else flatness_from_table(read_table(path))
+    if arrays := open_arrays(path, "flatness_key"):
+        name = arrays.choose(key)
+        phase = _from_array(path, read_levels(path) if arrays.form == PICTURE else arrays.read(name), name)
+    else:
+        phase = flatness_from_table(read_table(path))
     if shape is not None and phase.shape != tuple(shape):
         raise InputError(f"{path} has {phase.shape} rows and columns, but the panel has {tuple(shape)}")
     return phase
 
 
-def _from_array(path: Path, array: NDArray) -> NDArray[np.float64]:
-    if array.ndim != 2 or not (array.dtype == np.uint8 or array.dtype.kind == "f"):
+def _from_array(path: Path, array: NDArray, name: str) -> NDArray[np.float64]:
+    if array.ndim != 2 or not array.size or not (array.dtype == np.uint8 or array.dtype.kind == "f"):
         raise InputError(
             f"{path} holds {array.dtype} of shape {array.shape}: a flatness correction is one 8-bit picture "
             "(256 levels to a turn) or one floating-point array in radians"
         )
     if not np.isfinite(array).all():
         raise InputError(f"{path} holds NaN or infinity")
-    return array * (2 * np.pi / 256) if array.dtype == np.uint8 else array.astype(np.float64)
+    check_size(path, array.shape, np.float64)
+    if array.dtype == np.uint8:
+        return array * (2 * np.pi / 256)
+    unit = unit_of(name, PHASE_UNITS)
+    phase = array.astype(np.float64) * RADIANS_PER_UNIT[unit or "phase-rad"]
+    if not unit and np.ptp(array) > 2 * np.pi and not (array % 1).any():
+        raise InputError(
+            f"{path} holds whole numbers up to {array.max():g}, which are grey levels rather than radians: "
+            "save them as uint8 with 256 levels to a turn, or convert them to radians"
+        )
+    if (waves := np.ptp(phase) / (2 * np.pi)) > MAX_WAVES:
+        raise InputError(
+            f"{path} spans {waves:.0f} waves, but a flatness correction spans at most {MAX_WAVES}: "
+            "check that it is in radians"
+        )
+    return phase
 
 
 def flatness_from_table(table: TextTable) -> NDArray[np.float64]:
@@ -48,15 +73,8 @@ def flatness_from_table(table: TextTable) -> NDArray[np.float64]:
     across, down = table.header[1:], table.columns[0]
     if not across:  # a blank or numeric corner makes the row of coordinates look like data
         across, down, levels = [column[0] for column in table.columns[1:]], down[1:], levels[1:]
-    if not (_counts_up(across) and _counts_up(list(down))):
+    if not (counts_up(across) and counts_up(down)):
         raise InputError(f"{table.path}: the first row and column of a flatness table must number the pixels")
     if levels.min() < 0 or levels.max() >= _SANTEC_LEVELS or (levels % 1).any():
         raise InputError(f"{table.path}: a flatness table holds whole levels from 0 to {_SANTEC_LEVELS - 1}")
     return levels * (2 * np.pi / _SANTEC_LEVELS)
-
-
-def _counts_up(cells: list[str]) -> bool:
-    wholes = [re.sub(r"[.,]0+$", "", cell) for cell in cells]
-    return bool(cells) and any(
-        wholes == [str(first + step) for step in range(len(cells))] for first in (0, 1)
-    )

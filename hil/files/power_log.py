@@ -9,10 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from devices.errors import InputError
-from hil.files.tables import TextTable, read_table
+from hil.files.choices import ask
+from hil.files.tables import TextTable, encoding_advice, read_table
+from hil.files.units import unit_of
 
-_WATTS = {"w": 1.0, "mw": 1e-3, "uw": 1e-6, "μw": 1e-6, "nw": 1e-9, "pw": 1e-12}
-_SECONDS = {"s": 1.0, "ms": 1e-3, "min": 60.0, "h": 3600.0}
+_WATTS = {"w": 1.0, "watt": 1.0, "watts": 1.0, "mw": 1e-3, "uw": 1e-6, "nw": 1e-9, "pw": 1e-12}
+_DBM = {"dbm": 1e-3}
+_SECONDS = {
+    **dict.fromkeys(["ms", "msec", "milliseconds"], 1e-3),
+    **dict.fromkeys(["s", "sec", "secs", "seconds"], 1.0),
+    **dict.fromkeys(["min", "mins", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hr", "hours"], 3600.0),
+}
+_OVERRANGE = 1e30  # SCPI instruments log 9.9E37
 _CLOCK = re.compile(r"(\d{1,2}):(\d\d):(\d\d(?:[.,]\d+)?)\s*([AP]M)?$", re.IGNORECASE)
 _DATE = re.compile(r"(\d+)[-/.](\d+)[-/.](\d+)")
 _DAY_S = 86400
@@ -51,6 +60,8 @@ def log_from_table(table: TextTable, key: str | None) -> PowerLog:
     times_s = _times_s(table)
     if (np.diff(times_s) < 0).any():
         raise table.error(int(np.argmax(np.diff(times_s) < 0)) + 1, "the time goes backwards")
+    if len(times_s) > 1 and times_s[-1] == times_s[0]:
+        raise table.error(-1, "the time is still that of the first row")
     power_w = _power_w(table, key)
     # Cutting "1.3E-05" leaves a valid number, thousands of times too large.
     if table.ends_mid_line and len(power_w) > 1 and abs(power_w[-1]) > 10 * np.abs(power_w[:-1]).max():
@@ -60,31 +71,28 @@ def log_from_table(table: TextTable, key: str | None) -> PowerLog:
     return PowerLog(table.path, times_s - times_s[0], power_w, wavelength_m)
 
 
-def _unit(name: str) -> str:
-    """The "mw" of "Power (mW)" or "power_mW". Case folding also makes the two kinds of µ one."""
-    bracketed = re.findall(r"[(\[](.*?)[)\]]", name)
-    unit = bracketed[-1] if bracketed else re.split(r"power|time", name.casefold())[-1]
-    return re.sub(r"[\s_/]", "", unit.casefold())
-
-
 def _power_w(table: TextTable, key: str | None) -> NDArray[np.float64]:
     columns = table.find("power" if key is None else f"^{re.escape(key)}$")
     if len(columns) != 1:
-        names = ", ".join(table.header[index] for index in table.find("power"))
-        raise InputError(f"{table.path} needs one power column: choose a key from {names}")
+        names = [table.header[index] for index in table.find("power")]
+        raise InputError(f"{table.path} needs one power column: {ask('key', names, 'power_log_key')}")
     name, values = table.header[columns[0]], table.numbers(columns[0])
-    unit = _unit(name)
-    if unit == "dbm":
-        return 1e-3 * 10 ** (values / 10)
-    if unit not in _WATTS:
-        raise InputError(f"{table.path}: the column {name!r} needs a unit: W, mW, uW, nW, pW or dBm")
-    return values * _WATTS[unit]
+    if (overrange := np.abs(values) > _OVERRANGE).any():
+        row = int(np.argmax(overrange))
+        raise table.error(row, f"{values[row]:g} is a meter's sign for a reading out of range")
+    if reference_w := unit_of(name, _DBM):
+        return reference_w * 10 ** (values / 10)
+    if watts := unit_of(name, _WATTS):
+        return values * watts
+    raise InputError(
+        f"{table.path}: the column {name!r}{encoding_advice(name)} needs a unit: W, mW, uW, nW, pW or dBm"
+    )
 
 
 def _times_s(table: TextTable) -> NDArray[np.float64]:
     column = table.find("time")[0]
-    if (unit := _unit(table.header[column])) in _SECONDS:
-        return table.numbers(column) * _SECONDS[unit]
+    if (seconds := unit_of(table.header[column], _SECONDS)) and not _CLOCK.search(table.columns[column][0]):
+        return table.numbers(column) * seconds
     times_s = np.empty(len(table.lines))
     for row, cell in enumerate(table.columns[column]):
         clock = _CLOCK.search(cell)

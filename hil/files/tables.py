@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,10 +14,13 @@ from devices.errors import InputError
 from models.files import reading
 
 MAX_TEXT_BYTES = 256 * 2**20
+MAX_TABLE_CELLS = 2**27
 
-_VALUE = re.compile(r"[-+−]?[.,]?\d")
+_VALUE = re.compile(r"\(?[-+−]?[.,]?\d")  # NumPy puts complex numbers in brackets
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 _COMMENT = re.compile(r"#(?![A-Z/0]+[!?]|N/A)")  # but not a spreadsheet's #DIV/0!
+_GROUPED = {mark: re.compile(rf"[-+−]?[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ",."}
+"""Numbers in which a comma, or a point, could mark thousands."""
 _LINES_SAMPLED = 200
 
 
@@ -33,6 +37,11 @@ class TextTable:
     delimiter: str
     ends_mid_line: bool
 
+    @property
+    def caption(self) -> str:
+        """The last line of text above the data, which may describe a table that has no header."""
+        return next((line.strip("#% \t,;") for line in reversed(self.preamble) if re.search(r"\w", line)), "")
+
     def find(self, pattern: str) -> list[int]:
         """The columns whose names match."""
         return [index for index, name in enumerate(self.header) if re.search(pattern, name, re.IGNORECASE)]
@@ -43,9 +52,14 @@ class TextTable:
     def numbers(self, column: int) -> NDArray[np.float64]:
         cells = self.columns[column]
         text = "\n".join(cells).replace("−", "-")
-        if "," in text and ("." in text or self.delimiter == ","):
-            row = next(row for row, cell in enumerate(cells) if "," in cell)
-            raise self.error(row, f"the comma in {cells[row]!r} could mark decimals or thousands: remove it")
+        for mark, name in ((",", "comma"), (".", "point")):
+            if mark in text and not self._marks_decimals(mark, cells):
+                row = next(row for row, cell in enumerate(cells) if mark in cell)
+                raise self.error(
+                    row,
+                    f"the {name} in {cells[row]!r} could mark decimals or thousands: "
+                    "save the numbers without separators of thousands, and with a point for decimals",
+                )
         texts = text.replace(",", ".").split("\n")
         try:
             values = np.array(texts, dtype=np.float64)
@@ -56,8 +70,40 @@ class TextTable:
             raise self.error(row, f"{cells[row]!r} is not a number" if cells[row] else "a value is missing")
         return values
 
+    def _marks_decimals(self, mark: str, cells: tuple[str, ...]) -> bool:
+        """Whether something in the table shows that 1,234 (or 1.234) in `cells` is not over a thousand."""
+        if mark == "," and (self.delimiter == "," or any("." in cell for cell in cells)):
+            return False
+        if mark in self._decimal_marks:
+            return True
+        whole = [abs(int(cell)) for cell in cells if re.fullmatch(r"[-+]?\d{1,9}", cell)]
+        if mark == ",":  # spreadsheets part columns with semicolons where the comma marks decimals
+            return self.delimiter == ";" and not whole
+        # A point marks decimals, unless commas do that, or the column goes from 999 to 1.000.
+        pointed = [
+            abs(int(cell.split(".")[0].lstrip("−"))) for cell in cells if _GROUPED["."].fullmatch(cell)
+        ]
+        falls = bool(pointed) and max(whole, default=0) > 10 * max(pointed)
+        return not (falls or (pointed and "," in self._decimal_marks))
+
+    @cached_property
+    def _decimal_marks(self) -> set[str]:
+        """The marks that stand, in some number of the table, where no separator of thousands could."""
+        return {
+            mark
+            for mark, grouped in _GROUPED.items()
+            for column in self.columns
+            if mark in "".join(column)
+            and any(mark in cell and _NUMBER.fullmatch(cell) and not grouped.fullmatch(cell) for cell in column)
+        }
+
     def error(self, row: int, problem: str) -> InputError:
-        return InputError(f"{self.path}, line {self.lines[row]}: {problem}")
+        return InputError(f"{self.path}, line {self.lines[row]}: {problem}{encoding_advice(problem)}")
+
+
+def encoding_advice(text: str) -> str:
+    """For a refusal that quotes `text`, in case what is wrong with it is bytes that could not be decoded."""
+    return " (the file's encoding is not UTF-8: save it as UTF-8)" if "\ufffd" in text else ""
 
 
 def read_text(path: Path) -> str:
@@ -70,11 +116,11 @@ def read_text(path: Path) -> str:
     return text
 
 
-def read_table(path: Path) -> TextTable:
+def read_table(path: Path, delimiter: str | None = None) -> TextTable:
     """Read rows of values parted by tabs, semicolons, commas or spaces, below any titles and header."""
     text = read_text(path)
     lines = text.splitlines()
-    delimiter = _delimiter(lines)
+    delimiter = delimiter or _delimiter(lines)
     rows = {
         number: cells for number, line in enumerate(lines, 1) if any(cells := _split(path, line, delimiter))
     }
@@ -90,8 +136,13 @@ def read_table(path: Path) -> TextTable:
     if len(body[last]) < width and _is_value(_lead(body[last])):
         raise InputError(f"{path} is truncated: line {last} has {len(body[last])} of {width} values")
     width = max(map(len, body.values()))
+    if width * len(body) > MAX_TABLE_CELLS:
+        raise InputError(
+            f"{path} has {len(body):,} rows of up to {width:,} cells; the limit is {MAX_TABLE_CELLS:,} cells"
+        )
+    _check_widths(path, body, titles)
     columns = list(zip(*(cells + [""] * (width - len(cells)) for cells in body.values()), strict=True))
-    header = _header(titles, width)
+    header = _header([_names(cells, delimiter) for cells in titles[-2:]], width, delimiter)
     kept = [index for index, column in enumerate(columns) if any(column) or (header and header[index])]
     return TextTable(
         path,
@@ -165,12 +216,38 @@ def _damaged(above: list[str], cells: list[str], below: list[str]) -> bool:
     return aligned and all(map(_NUMBER.fullmatch, cells[1:])) and len(cells) > 1
 
 
-def _header(titles: list[list[str]], width: int) -> list[str]:
+def _check_widths(path: Path, body: dict[int, list[str]], titles: list[list[str]]) -> None:
+    """A comma inside a number parts it in two, which leaves its row with more numbers than the first has."""
+    first = next(iter(body.values()))
+    width = max(map(len, [first, *titles[-1:]]))
+    for number, cells in body.items():
+        if len(cells) > width and _NUMBER.fullmatch(cells[width]):
+            raise InputError(
+                f"{path}, line {number}: {len(cells)} values, where line {next(iter(body))} has {len(first)}. "
+                "A value is missing there, or a number here holds a separator of thousands or decimals"
+            )
+
+
+def _names(cells: list[str], delimiter: str) -> list[str]:
+    """Mend names that were parted at their brackets: "Phase (rad, wrapped)", or "Time (s)" among spaces."""
+    names = [cells[0].lstrip("#% ")]
+    for cell in cells[1:]:
+        is_open = len(re.findall(r"[(\[]", names[-1])) > len(re.findall(r"[)\]]", names[-1]))
+        is_unit = cell.startswith(("(", "[")) and not names[-1].endswith((")", "]"))
+        if is_open or (delimiter == " " and (is_unit or not names[-1])):
+            names[-1] = f"{names[-1]}{delimiter}{cell}".strip()
+        else:
+            names.append(cell)
+    return names
+
+
+def _header(titles: list[list[str]], width: int, delimiter: str) -> list[str]:
     """The last row above the data, if it names every column. A row of units joins the names above it."""
-    named = [[cells[0].lstrip("#% "), *cells[1:]] for cells in titles[-2:] if len(cells) >= width]
-    if not named or len(titles[-1]) < width:
+    # Among spaces, a row of more words than there are columns is a sentence.
+    named = [cells for cells in titles if len(cells) == width or (len(cells) > width and delimiter != " ")]
+    if not named or named[-1] is not titles[-1]:
         return []
-    if len(named) == 2 and all(len(cell.strip("()[]")) <= 3 for cell in named[1]):
+    if len(named) == 2 and all(len(cell) <= 3 or cell[0] + cell[-1] in ("()", "[]") for cell in named[1]):
         units = [cell.strip("()[]-") for cell in named[1]]
         return [f"{name} ({unit})" if unit else name for name, unit in zip(named[0], units, strict=False)][
             :width

@@ -93,6 +93,7 @@ def _fit(bench: Bench, blank: BenchFile, folder: Path) -> Outcome:
         f"{fibre}.matrix": str(folder / "twin-matrix.npz"),
         f"{slm}.phase_rad": bench.gamma[bench.slm.name].phase_rad.round(5).tolist(),
         f"{slm}.flatness": blank.devices[bench.slm.name].setup.flatness,
+        f"{slm}.flatness_key": blank.devices[bench.slm.name].setup.flatness_key,
         f"{camera}.gain_dn_per_e": sensor.gain_counts_per_e,
         f"{camera}.read_noise_e": sensor.read_noise_e / bench.view().binning,
         f"{camera}.black_dn": sensor.black_level_counts,

@@ -1,6 +1,7 @@
 """Turn whatever `--data` names into images, with training and test images kept apart."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,7 +13,9 @@ from numpy.typing import NDArray
 from devices.errors import InputError
 from models.datasets.glyphs import CHARACTERS, draw_glyphs
 from models.datasets.idx import read_idx
-from models.files import PICTURE_SUFFIXES, check_size, npz_names, read_npy, read_npz, read_picture, reading
+from models.datasets.scaling import as_greys, full_scale
+from models.files import check_size, npz_names, read_npy, read_npz, reading
+from models.pictures import PICTURE_SUFFIXES, read_picture, read_pictures
 
 Split = Literal["train", "test", "all"]
 Labelled = tuple[NDArray, NDArray | None]
@@ -56,12 +59,17 @@ def load_images(
         classes = 10 if digits_only else len(CHARACTERS)
         images, labels = draw_glyphs(BUILT_IN_COUNTS[_stored(split)], classes, seed=int(split == "train"))
         source = "built-in synthetic digits" + ("" if digits_only else " and letters")
-        return ImageSet(_resized(images, side), labels, source, synthetic=True)
+        return ImageSet(_resized(source, images, side), labels, source, synthetic=True)
     path = Path(path)
     stack, marks = _read(path, split, side)
     if not len(stack):
         raise InputError(f"{path} holds too few images to give any to {split} on")
-    return ImageSet(_resized(_as_greys(path, stack), side), marks, str(path), synthetic=False)
+    parts = [stack]
+    if stack.dtype != np.uint8:  # the scale must be found, and both splits must get the same one
+        with suppress(InputError):  # a source may lack the other split
+            parts.append(_read(path, "test" if split == "train" else "train", side)[0])
+    greys = as_greys(stack, full_scale(path, [part for part in parts if len(part)]))
+    return ImageSet(_resized(path, greys, side), marks, str(path), synthetic=False)
 
 
 def _read(path: Path, split: Split, side: int | None) -> Labelled:
@@ -72,7 +80,7 @@ def _read(path: Path, split: Split, side: int | None) -> Labelled:
         ]
         return _from_idx(path, idx_files, split) if idx_files else _from_folders(path, split, side)
     if suffix in PICTURE_SUFFIXES:
-        return _part(path, read_picture(path)[None], None, split)
+        return _part(path, read_pictures(path), None, split)
     if suffix == ".npz":
         return _from_npz(path, split)
     if suffix == ".npy":
@@ -161,11 +169,11 @@ def _from_folders(root: Path, split: Split, side: int | None) -> Labelled:
             f"{folder} holds no IDX images and no pictures ({', '.join(sorted(PICTURE_SUFFIXES))})"
         )
     labels = _folder_labels(folder, files, list(halves.values()) or [root])
-    first = _resized(read_picture(files[0])[None], side)[0]
+    first = _resized(folder, read_picture(files[0])[None], side)[0]
     check_size(folder, (len(files), *first.shape), first.dtype)
     images = np.empty((len(files), *first.shape), first.dtype)
     for index, file in enumerate(files):
-        picture = _resized(read_picture(file)[None], side)[0]
+        picture = _resized(file, read_picture(file)[None], side)[0]
         if (picture.shape, picture.dtype) != (first.shape, first.dtype):
             raise InputError(
                 f"{file} is {picture.shape} {picture.dtype} but {files[0].name} is {first.shape} "
@@ -191,7 +199,7 @@ def _folder_labels(folder: Path, files: list[Path], halves: list[Path]) -> NDArr
 
 
 def _part(path: Path, images: NDArray, labels: NDArray | None, split: Split) -> Labelled:
-    images = _as_greys(path, _as_stack(path, images))
+    images = _as_stack(path, images)
     if split == "all":
         return images, labels
     order = np.random.default_rng(0).permutation(len(images))
@@ -218,18 +226,8 @@ def _as_labels(where: str, labels: NDArray, count: int) -> NDArray[np.int64]:
     return labels.reshape(count).astype(np.int64)
 
 
-def _as_greys(path: Path, images: NDArray) -> NDArray[np.uint8]:
-    """Full scale is 1 for fractions, 255 for bytes, and the next power of two for deeper pixels."""
-    if images.dtype == np.uint8:
-        return np.ascontiguousarray(images)
-    lowest, highest = float(images.min()), float(images.max())
-    if not 0 <= lowest <= highest < 2**16:
-        raise InputError(f"{path} holds pixels from {lowest:g} to {highest:g}: scale them to between 0 and 1")
-    full_scale = 1 if highest <= 1 else 2 ** max(8, int(highest).bit_length()) - 1
-    return np.rint(images * np.float32(255 / full_scale)).clip(max=255).astype(np.uint8)
-
-
-def _resized(images: NDArray, side: int | None) -> NDArray:
+def _resized(source: Path | str, images: NDArray, side: int | None) -> NDArray:
     if side is None or images.shape[1:] == (side, side):
         return images
+    check_size(source, (len(images), side, side), images.dtype)
     return np.stack([cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA) for image in images])
