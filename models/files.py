@@ -1,7 +1,8 @@
-"""What every reader of users' files shares: the checks before parsing, the size limit, and NumPy's formats."""
+"""What every reader of users' files shares: checks before parsing, the size limit, and NumPy's formats."""
 
 import math
 import struct
+import tokenize
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,11 +21,15 @@ MAX_ARRAY_BYTES = 4 * 2**30
 _PICKLE_STARTS = tuple(bytes([0x80, protocol]) for protocol in range(2, 6))
 _PICKLE_SUFFIXES = {".pkl", ".pickle", ".pt", ".pth", ".joblib"}
 _PICKLE = "holds pickled Python objects, which can run code and are never loaded: save plain arrays instead"
+# What NumPy, SciPy, h5py, tifffile and OpenCV raise on damaged bytes.
 _PARSER_ERRORS = (
     OSError,
     ValueError,
     EOFError,
-    IndexError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    tokenize.TokenError,
     struct.error,
     zlib.error,
     zipfile.BadZipFile,

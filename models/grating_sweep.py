@@ -26,7 +26,7 @@ _STRAY = 0.05  # a reading this far from the fit, beyond the noise, is a glitch
 _MAX_STRAY_SHARE = 0.15  # of the readings
 _MAX_STUCK_SHARE = 0.05  # of the readings
 _MIN_STROKE_RAD = 1.1 * np.pi  # the power must be seen to turn back
-_MAX_STEP_RAD = 0.6 * np.pi  # from one reading to the next
+_MAX_STEP = 0.75  # from one reading to the next, glitches aside
 
 _SPANS = 40  # of the spline that gives the logarithm of the phase's slope
 _GUESSED_STROKES_RAD = np.pi * np.arange(1, 10.1, 0.25)
@@ -52,6 +52,11 @@ def phase_from_sweep(greys: NDArray, power: NDArray) -> NDArray[np.float64]:
         raise InputError(
             f"the sweep's noise is {noise:.0%} of its swing; up to {_MAX_NOISE:.0%} can be fitted"
         )
+    if (steps := np.abs(np.diff(smooth))).max() > _MAX_STEP:
+        at = steps.argmax()
+        raise InputError(
+            f"the power jumps by most of its swing between greys {greys[at]:g} and {greys[at + 1]:g}"
+        )
     if smooth[0] > 0.5:  # the zero order is the first order upside down
         level, smooth = 1 - level, 1 - smooth
     if smooth[0] > _MAX_START + noise:
@@ -69,7 +74,9 @@ def phase_from_sweep(greys: NDArray, power: NDArray) -> NDArray[np.float64]:
 
 def _noise(level: NDArray) -> float:
     """From fourth differences, which a smooth curve hardly has. For unit noise their median size is 5.64."""
-    return max(float(np.median(np.abs(np.diff(level, 4)))) / 5.64, _MIN_NOISE)
+    moving = level[np.flatnonzero(np.diff(level))]  # repeated readings would hide the noise of the others
+    wiggles = np.abs(np.diff(moving if len(moving) >= MIN_SAMPLES else level, 4))
+    return max(float(np.median(wiggles)) / 5.64, _MIN_NOISE)
 
 
 class _Fringes:
@@ -172,6 +179,3 @@ def _check_fit(greys: NDArray, phase: NDArray, misfit: NDArray, noise: float) ->
     seen = phase[~stray][-1]
     if seen < _MIN_STROKE_RAD or (seen < 2 * np.pi and np.cos(seen / 2) ** 2 < 3 * noise):
         raise InputError("the sweep's power does not pass a turning point, so π cannot be placed")
-    if np.diff(phase).max() > _MAX_STEP_RAD:
-        step = np.argmax(np.diff(phase))
-        raise InputError(f"the power jumps between greys {greys[step]:g} and {greys[step + 1]:g}")

@@ -7,4 +7,5 @@ def ask(argument: str, options: Iterable[object], setting: str | None) -> str:
     """`argument` is the reader's, and `setting` is the bench file's key for it, if there is one."""
     article = "an" if argument[0] in "aeiou" else "a"
     ways = f"`{setting}` in a bench file, or " if setting else ""
-    return f"choose {article} {argument} from {', '.join(map(str, options))} ({ways}`--{argument}` in `hil inspect`)"
+    listed = ", ".join(map(str, options))
+    return f"choose {article} {argument} from {listed} ({ways}`--{argument}` in `hil inspect`)"

@@ -26,8 +26,9 @@ PHASE_UNITS: dict[str, CurveKind] = {
 }
 
 _CODE_COUNTS = (256, 1024)
+_PHASE_WORDS, _POWER_WORDS = "phase|retard", "power|intensity"
 _DECIBELS = {"db": True, "dbm": True}
-# The widest step between greys, as a share of the codes: in an evenly coarse table, and as a hole in a finer one.
+# The widest step between greys, as a share of the codes: in a coarse table, and as a hole in a finer one.
 _MAX_STEP_SHARE, _MAX_HOLE_SHARE = 1 / 4, 1 / 8
 _WRAP_SLACK_RAD = 0.3  # noise that was added after wrapping
 
@@ -110,22 +111,26 @@ def curve_from_table(table: TextTable, kind: CurveKind | None, key: str | None) 
         others = [index for index in chosen if index != grey_columns[0] and table.header[index]]
         others = [index for index in others if table.holds_numbers(index)] or others
         chosen = [grey_columns[0], *others]
+    elif table.header:  # leave out remarks
+        chosen = [index for index in chosen if table.holds_numbers(index)] or chosen
     names = [table.header[index] for index in chosen[1:]] if table.header else []
     if key is not None:
         chosen = [chosen[0], *(index for index in table.find(f"^{re.escape(key)}$"))]
     if len(chosen) > 2 or (key is not None and len(chosen) != 2):
-        advice = ask("key", names, "gamma_key") if names else "keep grey and one value"
+        advice = ask("key", names, "gamma_key") if names else f"keep grey and one value{table.comma_advice}"
         raise InputError(f"{table.path} has {len(table.columns)} columns: {advice}")
-    label = table.header[chosen[-1]] if table.header else table.caption
+    # Without a header, the line above the data labels it only if it names the quantity.
+    caption = table.caption if re.search(f"{_PHASE_WORDS}|{_POWER_WORDS}", table.caption.lower()) else ""
+    label = table.header[chosen[-1]] if table.header else caption
     return _curve(table.path, [table.numbers(index) for index in chosen], label, kind)
 
 
 def _names_values(name: str) -> bool:
-    return bool(unit_of(name, PHASE_UNITS)) or re.match("phase|power|intensity", name.lower()) is not None
+    return bool(unit_of(name, PHASE_UNITS) or re.match(f"{_PHASE_WORDS}|{_POWER_WORDS}", name.lower()))
 
 
 def _is_one_column_of_decimals(table: TextTable) -> bool:
-    """ "0,0051" is two whole numbers or one decimal. With a row for every code, greys would list the codes."""
+    """A line such as 0,0051 is two whole numbers only if greys are among them, which would list the codes."""
     rows = len(table.lines)
     if table.delimiter != "," or len(table.columns) != 2 or rows not in _CODE_COUNTS:
         return False
@@ -156,7 +161,7 @@ def _array_columns(path: Path, array: NDArray) -> list[NDArray]:
 def _curve(path: Path, columns: list[NDArray], label: str, kind: CurveKind | None) -> Curve:
     if kind is not None and kind not in get_args(CurveKind):
         raise InputError(f"{kind!r} is not a kind of curve: choose from {', '.join(get_args(CurveKind))}")
-    greys, values = _against_grey(path, columns)
+    greys, values = _against_grey(path, columns, label)
     kind = kind or _stated_kind(path, label)
     if unit_of(label, _DECIBELS):
         values = 10 ** ((values - values.max()) / 10)
@@ -170,11 +175,14 @@ def _curve(path: Path, columns: list[NDArray], label: str, kind: CurveKind | Non
     return Curve(path, kind or "sweep", greys, values, kind_is_stated=kind is not None)
 
 
-def _against_grey(path: Path, columns: list[NDArray]) -> tuple[NDArray, NDArray]:
+def _against_grey(path: Path, columns: list[NDArray], label: str) -> tuple[NDArray, NDArray]:
     """The greys in rising order, and their values."""
     values = columns[-1]
     if len(columns) == 1 and len(values) not in _CODE_COUNTS:
-        raise InputError(f"{path} has {len(values)} values and no grey column: it is truncated, or needs one")
+        raise InputError(
+            f"{path} has {len(values)} values under {label!r} and no grey column: "
+            "it is truncated, or needs one"
+        )
     if len(columns) == 1 and np.array_equal(values, np.arange(len(values))):
         raise InputError(f"{path} lists greys, but no values beside them")
     greys = columns[0] if len(columns) == 2 else np.arange(len(values), dtype=np.float64)
@@ -217,9 +225,9 @@ def _stated_kind(path: Path, label: str) -> CurveKind | None:
         return kind
     if path.suffix.lower() == ".lut":
         return "lut"
-    if re.search("power|intensity", label, re.IGNORECASE):
+    if re.search(_POWER_WORDS, label, re.IGNORECASE):
         return "sweep"
-    if re.search("phase|retard", label, re.IGNORECASE):
+    if re.search(_PHASE_WORDS, label, re.IGNORECASE):
         raise InputError(
             f"{path} gives no unit for its phase, or more than one, in {label!r}{encoding_advice(label)}: "
             + ask("kind", RADIANS_PER_UNIT, "gamma_kind")

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from devices.errors import InputError
 from hil.files import emva, stacks
-from hil.files.arrays import ONLY, ArrayFile, open_arrays
+from hil.files.arrays import ONLY, PICTURE, ArrayFile, open_arrays
 from hil.files.curves import Curve, CurveKind, curve_from_table, read_curve
 from hil.files.flatness import flatness_from_table, read_flatness
 from hil.files.matrices import chosen_key, read_matrix
@@ -20,6 +20,7 @@ from hil.files.power_log import PowerLog, is_power_log, log_from_table, read_pow
 from hil.files.tables import read_table, read_text
 from models.datasets import load_images
 from models.photon_transfer import fit_photon_transfer
+from models.pictures import read_levels
 
 Facts = dict[str, Any]
 
@@ -97,6 +98,11 @@ def _stored_array(file: ArrayFile, key: str | None) -> Facts:
         facts |= _matrix(array)
     elif array.dtype.kind == "c" and array.ndim == 3:
         facts["note"] = "a stack of matrices: choose one with `--index`, or `matrix_index` in a bench file"
+    elif file.form == PICTURE:
+        try:
+            read_levels(file.path)
+        except InputError as error:
+            facts["note"] = f"shown as grey, which serves as an image but not as a measurement: {error}"
     elif "TIFF" in file.form and array.dtype.kind == "u":
         facts |= _depth(file.path, array)
     elif array.dtype.kind == "f" and array.shape in ((256,), (1024,)):

@@ -73,8 +73,14 @@ def flatness_from_table(table: TextTable) -> NDArray[np.float64]:
     across, down = table.header[1:], table.columns[0]
     if not across:  # a blank or numeric corner makes the row of coordinates look like data
         across, down, levels = [column[0] for column in table.columns[1:]], down[1:], levels[1:]
-    if not (counts_up(across) and counts_up(down)):
-        raise InputError(f"{table.path}: the first row and column of a flatness table must number the pixels")
+    for name, cells in (("row", across), ("column", down)):
+        if not counts_up(cells):
+            raise InputError(
+                f"{table.path}: the first {name} of a flatness table must number the pixels, "
+                f"but it runs {', '.join(map(repr, cells[:3]))} to {''.join(cells[-1:])!r}"
+            )
+    if table.header and len(table.caption.split(table.delimiter.strip() or None)) > len(table.columns):
+        raise InputError(f"{table.path} has no values after the column numbered {across[-1]}")
     if levels.min() < 0 or levels.max() >= _SANTEC_LEVELS or (levels % 1).any():
         raise InputError(f"{table.path}: a flatness table holds whole levels from 0 to {_SANTEC_LEVELS - 1}")
     return levels * (2 * np.pi / _SANTEC_LEVELS)

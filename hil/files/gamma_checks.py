@@ -19,7 +19,8 @@ def check_response(greys: NDArray, phase_rad: NDArray, codes: int) -> None:
     if not MIN_STROKE_PI <= stroke_pi <= MAX_STROKE_PI:
         raise InputError(
             f"the phase spans {stroke_pi * np.pi:.3g} rad ({stroke_pi:.3g}π), "
-            f"but an SLM's stroke is between {MIN_STROKE_PI:g}π and {MAX_STROKE_PI:g}π: check the unit and the values"
+            f"but an SLM's stroke is between {MIN_STROKE_PI:g}π and {MAX_STROKE_PI:g}π: "
+            "check the unit and the values"
         )
     rising = phase_rad if phase_rad[-1] >= phase_rad[0] else -phase_rad
     retreat = np.maximum.accumulate(rising) - rising

@@ -40,7 +40,7 @@ def _variable(path: Path, name: str, shape: tuple[int, ...]) -> NDArray:
 def _call(read: Callable[[str], Any], path: Path) -> Any:
     try:
         return read(str(path))
-    except (scipy.io.matlab.MatReadError, TypeError) as error:
+    except scipy.io.matlab.MatReadError as error:
         raise ValueError(error) from error
 
 

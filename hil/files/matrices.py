@@ -75,7 +75,8 @@ def _unstacked(path: Path, array: NDArray, index: int | None, from_matlab: bool)
 
 def read_modes(path: Path) -> dict[str, NDArray]:
     """`modes_in` and `modes_out`, each as [mode, pixel]."""
-    file, modes = open_arrays(path), {}
+    file = open_arrays(path)
+    modes: dict[str, NDArray] = {}
     for name in ("modes_in", "modes_out"):
         if file is None or name not in file.loaders:
             raise InputError(

@@ -10,6 +10,7 @@ from devices.errors import InputError
 from hil.files.tables import TextTable
 
 _IMAGINARY = re.compile(r"[\d(][^a-df-z]*\d\s?[ij]\)?$", re.IGNORECASE)
+_VALUE = re.compile(r"^\W*\d")
 _PART_NAME = r"(?<![a-z])(re|real|im|imag|imaginary|amplitude|phase|power|time)(?![a-z])"
 
 
@@ -24,10 +25,8 @@ def matrix_from_table(table: TextTable) -> NDArray:
             f"{table.path} has a column {table.header[named[0]]!r}: "
             "a matrix has one whole complex number, such as 1+2j, in each cell"
         )
-    if any(_IMAGINARY.search(name) for name in table.header):
-        raise InputError(
-            f"{table.path}: the matrix's first row, {table.caption!r}, has a cell that is no number"
-        )
+    if any(map(_VALUE.match, table.header)) and not (counts_up(table.header[1:]) and not table.header[0]):
+        raise InputError(f"{table.path}: a cell of the first row, {table.caption[:60]!r}, is not a number")
     columns = table.columns
     labels_row = not columns[0][0] and counts_up([column[0] for column in columns[1:]])
     labels_column = labels_row or (bool(table.header) and not table.header[0])
@@ -41,10 +40,11 @@ def matrix_from_table(table: TextTable) -> NDArray:
 
 def counts_up(cells: Sequence[str]) -> bool:
     """Whether the cells number rows or columns, from 0 or from 1."""
-    wholes = [re.sub(r"[.,]0+$", "", cell) for cell in cells]
-    return bool(cells) and any(
-        wholes == [str(first + step) for step in range(len(cells))] for first in (0, 1)
-    )
+    try:
+        numbers = [float(cell.replace(",", ".")) for cell in cells]
+    except ValueError:
+        return False
+    return bool(cells) and numbers in (list(range(len(cells))), list(range(1, len(cells) + 1)))
 
 
 def _refuse_numbering(table: TextTable) -> None:

@@ -56,7 +56,10 @@ def is_power_log(table: TextTable) -> bool:
 
 def log_from_table(table: TextTable, key: str | None) -> PowerLog:
     if not table.find("time") or not table.find("power"):
-        raise InputError(f"{table.path} needs a header that names a time column and a power column")
+        raise InputError(
+            f"{table.path} needs a header that names each column, a time and a power among them"
+            + table.comma_advice
+        )
     times_s = _times_s(table)
     if (np.diff(times_s) < 0).any():
         raise table.error(int(np.argmax(np.diff(times_s) < 0)) + 1, "the time goes backwards")

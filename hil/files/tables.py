@@ -42,6 +42,11 @@ class TextTable:
         """The last line of text above the data, which may describe a table that has no header."""
         return next((line.strip("#% \t,;") for line in reversed(self.preamble) if re.search(r"\w", line)), "")
 
+    @property
+    def comma_advice(self) -> str:
+        """For a refusal of too many columns, which a comma inside each number would explain."""
+        return " (between commas, numbers must have a point for decimals)" if self.delimiter == "," else ""
+
     def find(self, pattern: str) -> list[int]:
         """The columns whose names match."""
         return [index for index, name in enumerate(self.header) if re.search(pattern, name, re.IGNORECASE)]
@@ -58,7 +63,7 @@ class TextTable:
                 raise self.error(
                     row,
                     f"the {name} in {cells[row]!r} could mark decimals or thousands: "
-                    "save the numbers without separators of thousands, and with a point for decimals",
+                    "save it with commas between columns, points for decimals and no marks for thousands",
                 )
         texts = text.replace(",", ".").split("\n")
         try:
@@ -74,17 +79,19 @@ class TextTable:
         """Whether something in the table shows that 1,234 (or 1.234) in `cells` is not over a thousand."""
         if mark == "," and (self.delimiter == "," or any("." in cell for cell in cells)):
             return False
-        if mark in self._decimal_marks:
+        # A cell that is no number at all gets its own refusal.
+        if mark in self._decimal_marks or not any(map(_GROUPED[mark].fullmatch, cells)):
             return True
         whole = [abs(int(cell)) for cell in cells if re.fullmatch(r"[-+]?\d{1,9}", cell)]
-        if mark == ",":  # spreadsheets part columns with semicolons where the comma marks decimals
-            return self.delimiter == ";" and not whole
-        # A point marks decimals, unless commas do that, or the column goes from 999 to 1.000.
+        if self.delimiter == ";":  # spreadsheets use semicolons where the comma marks decimals
+            return mark == "," and not whole
+        if mark == "," or "," in self._decimal_marks:
+            return False
+        # A point marks decimals, unless the column then falls from 999 to 1.000.
         pointed = [
             abs(int(cell.split(".")[0].lstrip("−"))) for cell in cells if _GROUPED["."].fullmatch(cell)
         ]
-        falls = bool(pointed) and max(whole, default=0) > 10 * max(pointed)
-        return not (falls or (pointed and "," in self._decimal_marks))
+        return not pointed or max(whole, default=0) <= 10 * max(pointed)
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -94,7 +101,9 @@ class TextTable:
             for mark, grouped in _GROUPED.items()
             for column in self.columns
             if mark in "".join(column)
-            and any(mark in cell and _NUMBER.fullmatch(cell) and not grouped.fullmatch(cell) for cell in column)
+            and any(
+                mark in cell and _NUMBER.fullmatch(cell) and not grouped.fullmatch(cell) for cell in column
+            )
         }
 
     def error(self, row: int, problem: str) -> InputError:
@@ -171,7 +180,7 @@ def _delimiter(lines: list[str]) -> str:
 
 def _split(path: Path, line: str, delimiter: str) -> list[str]:
     if delimiter == " ":
-        return line.split()
+        return [word.strip('"') for word in line.split()]
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if '"' in line else None
     except csv.Error as error:
@@ -203,11 +212,17 @@ def _first_data_line(path: Path, rows: dict[int, list[str]]) -> int:
         raise InputError(f"{path} holds no rows of numbers")
     usual = counts.most_common(1)[0][0]
     index = next(index for index, number in enumerate(numbers) if count_values(number) >= usual)
-    while index and _NUMBER.fullmatch(_lead(rows[numbers[index - 1]])):
+    while index and _starts_like(rows[numbers[index - 1]], rows[numbers[index]]):
         index -= 1
     if index > 1 and _damaged(*(rows[number] for number in numbers[index - 2 : index + 1])):
         index -= 1
     return numbers[index]
+
+
+def _starts_like(cells: list[str], below: list[str]) -> bool:
+    """Whether a row starts with a number, or with a date or a time in the form that the row below has."""
+    forms = {re.sub(r"\d+", "0", _lead(row)) for row in (cells, below)}
+    return len(forms) == 1 or _NUMBER.fullmatch(_lead(cells)) is not None
 
 
 def _damaged(above: list[str], cells: list[str], below: list[str]) -> bool:
@@ -217,11 +232,11 @@ def _damaged(above: list[str], cells: list[str], below: list[str]) -> bool:
 
 
 def _check_widths(path: Path, body: dict[int, list[str]], titles: list[list[str]]) -> None:
-    """A comma inside a number parts it in two, which leaves its row with more numbers than the first has."""
+    """A comma inside a number parts it in two, which leaves its row longer than the first."""
     first = next(iter(body.values()))
     width = max(map(len, [first, *titles[-1:]]))
     for number, cells in body.items():
-        if len(cells) > width and _NUMBER.fullmatch(cells[width]):
+        if len(first) > 1 and len(cells) > width and _NUMBER.fullmatch(cells[width]):
             raise InputError(
                 f"{path}, line {number}: {len(cells)} values, where line {next(iter(body))} has {len(first)}. "
                 "A value is missing there, or a number here holds a separator of thousands or decimals"

@@ -16,7 +16,7 @@ def unit_of(name: str, units: Mapping[str, Meaning]) -> Meaning | None:
     """What `units` holds for the unit in `name`. None if the name gives no unit, or two that disagree.
 
     A unit fills a place of its own: brackets, as in "Phase (rad; 0-2pi)", the divisor in "phase / pi", or the
-    last words, as in "power_mW". The keys are in lower case and without spaces, with "u" for µ and "pi" for π.
+    last words, as in "power_mW". The keys are lower case without spaces, with "u" for µ and "pi" for π.
     """
 
     def meanings(places: list[str]) -> list[Meaning]:

@@ -4,6 +4,7 @@ import io
 import struct
 import threading
 import zipfile
+import zlib
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -11,6 +12,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import cv2
 import numpy as np
 import pytest
+import tifffile
 
 from devices.errors import InputError
 from models.datasets import download, load_images, read_idx
@@ -117,6 +119,49 @@ def test_pictures_of_two_sizes_need_a_side(tmp_path):
         load_images(tmp_path, "all")
     with pytest.raises(InputError, match="too few images"):
         load_images(tmp_path / "a.png", "train")
+
+
+@pytest.mark.parametrize("ink", [255, 0], ids=["white", "black"])
+def test_a_letter_on_a_transparent_ground_is_the_letter(tmp_path, ink):
+    letter = cv2.putText(np.zeros((32, 32), np.uint8), "F", (4, 28), cv2.FONT_HERSHEY_SIMPLEX, 1, 255, 2)
+    cv2.imwrite(str(tmp_path / "a.png"), np.dstack([np.full((32, 32, 3), ink, np.uint8), letter]))
+    np.testing.assert_array_equal(load_images(tmp_path / "a.png", "all").images[0], letter)
+
+
+@pytest.mark.parametrize(("scale", "stray"), [(1, 1.01), (1, 40), (1, -0.02), (255, 256.5), (4, 4)])
+def test_one_stray_pixel_does_not_set_the_scale(tmp_path, scale, stray):
+    images = (IMAGES * (scale / 255.001)).ravel()
+    images[0] = stray
+    np.save(tmp_path / "a.npy", images.reshape(IMAGES.shape))
+    np.testing.assert_allclose(
+        load_images(tmp_path / "a.npy", "all").images.ravel()[1:], IMAGES.ravel()[1:], atol=1
+    )
+
+
+def test_masks_of_0_and_1_reach_full_scale(tmp_path):
+    np.save(tmp_path / "a.npy", IMAGES // 128)
+    np.testing.assert_array_equal(load_images(tmp_path / "a.npy", "all").images, IMAGES // 128 * 255)
+
+
+def test_both_splits_share_one_scale(tmp_path):
+    deep = IMAGES.astype(np.uint16) * 16
+    np.savez(tmp_path / "a.npz", x_train=deep, x_test=deep // 4)
+    np.testing.assert_allclose(load_images(tmp_path / "a.npz", "test").images, IMAGES / 4, atol=1)
+
+
+def test_every_page_of_a_tiff_is_an_image(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", IMAGES)
+    np.testing.assert_array_equal(load_images(tmp_path / "a.tif", "all").images, IMAGES)
+
+
+@pytest.mark.parametrize("side", [13_000, 30_000])
+def test_a_picture_over_the_limit_is_refused_from_its_header(tmp_path, side):
+    png = bytearray(cv2.imencode(".png", IMAGES[0])[1])
+    png[16:24] = struct.pack(">II", side, side)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    (tmp_path / "a.png").write_bytes(png)
+    with pytest.raises(InputError, match="limit for a picture is 160,000,000 pixels"):
+        load_images(tmp_path / "a.png", "all")
 
 
 def test_real_sets(real_data):

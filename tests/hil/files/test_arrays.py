@@ -83,6 +83,14 @@ def test_what_is_not_data_is_refused_by_name(tmp_path, name, content, cause):
         describe(tmp_path / name)
 
 
+@pytest.mark.parametrize(("name", "mark"), [("a.npy", b"}"), ("a.h5", b"SNOD"), ("v73.mat", b"TREE")])
+def test_a_damaged_header_is_refused_by_name(tmp_path, name, mark):
+    SAVERS[name](path := tmp_path / name)
+    path.write_bytes(path.read_bytes().replace(mark, b" " * len(mark), 1))
+    with pytest.raises(InputError, match=f"{name}.*damaged"):
+        read_matrix(path)
+
+
 def test_pickles_inside_other_formats_are_refused(tmp_path):
     np.save(tmp_path / "a.npy", np.array([{}]))
     np.savez(tmp_path / "a.npz", T=np.array([{}]))

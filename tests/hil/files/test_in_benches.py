@@ -41,10 +41,11 @@ def test_a_flatness_picture_cancels_the_aberration_that_it_describes(tmp_path):
 
 
 def test_a_power_log_drives_the_emulated_laser(tmp_path):
-    (tmp_path / "log.csv").write_text("Time (s);Power (mW)\n0;1,1\n10;1,1\n11;0,9\n21;0,9\n")
-    with hil.open_bench(
-        "fibre-small", overrides={"devices.laser.emulator": {"power_log": tmp_path / "log.csv"}}
-    ) as bench:
+    (tmp_path / "log.csv").write_text(
+        "Time (s);Power A (W);Power B (mW)\n0;1;1,1\n10;1;1,1\n11;1;0,9\n21;1;0,9\n"
+    )
+    laser = {"power_log": tmp_path / "log.csv", "power_log_key": "Power B (mW)"}
+    with hil.open_bench("fibre-small", overrides={"devices.laser.emulator": laser}) as bench:
         bench.lighting.on()
         early_w = bench.meter.read_power()
         bench.clock.sleep(15)

@@ -15,6 +15,9 @@ READINGS = [
         {"phase_pi_at_grey": {"0": 0.007444, "128": 1.01016, "255": 1.987881}, "decreasing_steps": 1},
     ),
     ("grey_vs_power_uW.csv", None, {"grey_at_phase": approx({"1pi": 155, "2pi": 185, "3pi": 201}, abs=1)}),
+    # The same panel as above, so the same greys, although crosstalk makes the peaks unequal.
+    ("grey_vs_power_8px.csv", None, {"grey_at_phase": approx({"1pi": 155, "2pi": 185, "3pi": 201}, abs=1)}),
+    ("grey_vs_power_4px.csv", None, {"grey_at_phase": approx({"1pi": 155, "2pi": 185, "3pi": 201}, abs=3)}),
     ("zero_order_vs_grey.npy", None, {"grey_at_phase": approx({"1pi": 95, "2pi": 183}, abs=1)}),
     (
         "thorlabs_opm_log.csv",

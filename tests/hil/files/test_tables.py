@@ -122,3 +122,55 @@ def test_a_log_follows_its_header(saved):
     assert log.times_s.tolist() == [0, 60, 180]
     assert log.power_w[0] == 3e-3
     assert log.relative_power().tolist() == [1.5, 0, 1.5]
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "powers"),
+    [
+        ("\t", ["998", "999", "1,000", "1,001"]),
+        ("\t", ["1,200", "1,201", "1,202", "1,203"]),
+        (";", ["998", "999", "1,000", "1,001"]),
+        (",", ["998", "999", "1,000", "1,001"]),
+        ("\t", ["998", "999", "1.000", "1.001"]),
+        (";", ["1.200", "1.201", "1.202", "1.203"]),
+    ],
+)
+def test_a_mark_that_could_be_for_thousands_is_refused(saved, delimiter, powers):
+    rows = [("Time (s)", "Power (uW)"), *((str(time), power) for time, power in enumerate(powers))]
+    with pytest.raises(InputError, match=r"line [24]: .*thousands"):
+        read_power_log(saved("".join(delimiter.join(row) + "\n" for row in rows)))
+
+
+@pytest.mark.parametrize(
+    "rows", ["0\t0,999\n1\t1,001\n", "0,5\t1,001\n1,5\t1,001\n", "0;1,001\n1;1,001\n", "0,1.001\n1,1.001\n"]
+)
+def test_three_decimals_are_read_where_the_file_settles_it(saved, rows):
+    delimiter = next(mark for mark in "\t;," if mark in rows)
+    assert read_power_log(saved(f"Time (s){delimiter}Power (W)\n{rows}")).power_w[1] == 1.001
+
+
+def test_a_unit_that_cannot_be_decoded_names_the_encoding(tmp_path):
+    (tmp_path / "a.csv").write_text("Time (s),Power (µW)\n0,1.2\n1,1.2\n", encoding="cp1252")
+    with pytest.raises(InputError, match="encoding is not UTF-8"):
+        read_power_log(tmp_path / "a.csv")
+    (tmp_path / "a.csv").write_text("At 25 °C\nTime (s),Power (uW)\n0,1.2\n1,1.2\n", encoding="cp1252")
+    assert read_power_log(tmp_path / "a.csv").power_w.tolist() == [1.2e-6, 1.2e-6]
+
+
+@pytest.mark.parametrize(
+    "header", ["Time (sec)\tPower (mW) (head 2)", "Time / s\tPower at 532 nm [mW]", "Time (s) Power (mW)"]
+)
+def test_a_log_takes_its_units_from_their_places(saved, header):
+    rows = "0 2\n3 4\n".replace(" ", "\t" if "\t" in header else " ")
+    log = read_power_log(saved(f"{header}\n{rows}"))
+    assert (log.times_s.tolist(), log.power_w.tolist()) == ([0, 3], [2e-3, 4e-3])
+
+
+def test_an_overrange_reading_is_no_power(saved):
+    with pytest.raises(InputError, match=r"line 11: .*out of range"):
+        read_power_log(saved(LOG.replace("-2E-06", "9.9E+37")))
+
+
+def test_a_ragged_table_is_refused_before_it_is_filled_out(saved):
+    with pytest.raises(InputError, match=r"the limit is .* cells"):
+        read_curve(saved("1,2\n" * 2000 + "1," * 70_000 + "\n"))

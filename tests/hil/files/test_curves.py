@@ -1,0 +1,123 @@
+"""Phase curves: their units, their greys, and whether a panel could have them."""
+
+import numpy as np
+import pytest
+
+import hil
+
+GREYS = np.arange(256)
+PHASE = 6.865 * (GREYS / 255) ** 1.3
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(header, *columns, name="curve.csv", delimiter=","):
+        np.savetxt(
+            tmp_path / name, np.c_[columns], "%.7g", delimiter, header=header, comments="", encoding="utf-8"
+        )
+        return tmp_path / name
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("header", "radians"),
+    [
+        ("Grey,Phase (rad; 0-2pi)", 1),
+        ("Grey,Phase (rad, 0 to 2π)", 1),
+        ("Grey,Phase at 25°C (rad)", 1),
+        ("Grey,Phase at 10 deg incidence in radians", 1),
+        ("Grey,Phase (rad) mod 2pi", 1),
+        ("Grey,phase_rad_532nm", 1),
+        ("# phase response, stroke 2.2 pi\nGrey,Retardance (rad)", 1),
+        ("# phase in degrees is in the other file\nGrey,Shift [rad]", 1),
+        ("# Phase in rad", 1),
+        ("Grey,Phase\n,(radians)", 1),
+        ("Grey,Phase (deg; 2pi = 360)", np.pi / 180),
+        ("Grey,Phase (gradient method) [°]", np.pi / 180),
+        ("Grey,Phase (units of π)", np.pi),
+        ("Grey,Phase (rad/π)", np.pi),
+        ("Grey,Phase / (2 pi)", 2 * np.pi),
+        ("Grey,Retardance (waves)", 2 * np.pi),
+    ],
+)
+def test_the_unit_comes_from_where_a_unit_is_written(saved, header, radians):
+    assert hil.read_gamma(saved(header, GREYS, PHASE / radians)) == pytest.approx(PHASE, abs=1e-5)
+
+
+def test_names_with_units_among_spaces(saved):
+    assert hil.read_gamma(saved("# Phase (rad) Grey", PHASE, GREYS, delimiter=" ")) == pytest.approx(PHASE)
+
+
+@pytest.mark.parametrize(
+    "name", ["Phase (0-2pi)", "Phase at 25 deg", "Phase (gradient)", "Phase (rad) (deg)"]
+)
+def test_other_words_are_no_unit(saved, name):
+    with pytest.raises(hil.InputError, match=r"no unit.*gamma_kind"):
+        hil.read_gamma(saved(f"Grey,{name}", GREYS, PHASE))
+
+
+@pytest.mark.parametrize(("header", "radians"), [("Phase (rad)", 1), ("Phase (deg)", np.pi / 180)])
+@pytest.mark.parametrize("form", [".4f", ".6g"])
+def test_one_column_with_decimal_commas(tmp_path, header, radians, form):
+    text = "\n".join([header, *(format(value, form) for value in PHASE / radians)])
+    (tmp_path / "a.csv").write_text(text.replace(".", ","))
+    assert hil.read_gamma(tmp_path / "a.csv") == pytest.approx(PHASE, abs=1e-4)
+
+
+def test_two_columns_of_whole_numbers_are_not_one_of_decimals(saved):
+    path = saved("", GREYS, np.degrees(PHASE).round())
+    assert hil.read_gamma(path, "phase-deg") == pytest.approx(PHASE, abs=0.01)
+
+
+@pytest.mark.parametrize(("first", "last"), [(10, 250), (100, 160)])
+def test_a_gap_is_named(saved, first, last):
+    kept = np.delete(GREYS, slice(first, last + 1))
+    with pytest.raises(hil.InputError, match=f"gap: greys {first} to {last} are missing"):
+        hil.read_gamma(saved("Grey,Phase (rad)", kept, PHASE[kept]))
+
+
+def test_an_evenly_coarse_table_is_interpolated(saved):
+    path = saved("Grey,Phase (rad)", GREYS[::51], GREYS[::51] / 15)  # over π in each step
+    assert hil.read_gamma(path) == pytest.approx(GREYS / 15, abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["a.lut", "a.txt"])
+def test_greys_in_the_second_column_are_named_as_the_layout(saved, name):
+    path = saved("", (GREYS[::2] * 1.2).round(), GREYS[::2], name=name, delimiter="\t")
+    with pytest.raises(hil.InputError, match=r"greys in the second column.*layout"):
+        hil.read_gamma(path)
+
+
+@pytest.mark.parametrize("stroke_pi", [1.2, 1.8, -2.2, 4.5, 6])
+def test_real_strokes_are_accepted_rising_or_falling(saved, stroke_pi):
+    phase = PHASE * stroke_pi * np.pi / PHASE[-1]
+    assert hil.read_gamma(saved("Grey,Phase (rad)", GREYS, phase)) == pytest.approx(phase, abs=1e-5)
+
+
+IMPOSSIBLE = {
+    "0.1 rad": (PHASE * 0.1 / PHASE[-1], "spans 0.1 rad"),
+    "400 rad": (PHASE * 400 / PHASE[-1], "spans 400 rad"),
+    "a turn a grey": (PHASE + 2 * np.pi * GREYS, "stroke is between"),
+    "folded": (np.arccos(np.cos(PHASE)), "turned back"),
+    "a typing error": (np.where(GREYS == 90, 10 * PHASE, PHASE), "turned back by 16 rad at grey 91"),
+    "a step": (PHASE + 2 * (GREYS > 99), "jumps by 2 rad between greys 99 and 100"),
+}
+
+
+@pytest.mark.parametrize(("phase", "message"), IMPOSSIBLE.values(), ids=IMPOSSIBLE)
+def test_a_bench_refuses_a_curve_that_no_panel_has(saved, phase, message):
+    overrides = {"devices.slm.setup.gamma_table": saved("Grey,Phase (rad)", GREYS, phase)}
+    with pytest.raises(hil.InputError, match=message), hil.open_bench("fibre-small", overrides=overrides):
+        pass
+
+
+def test_a_bench_chooses_among_curves(saved):
+    path = saved("Grey,532 (rad),633 (rad)", GREYS, PHASE, 0.8 * PHASE)
+    overrides = {"devices.slm.setup.gamma_table": path}
+    with pytest.raises(hil.InputError, match="gamma_key"), hil.open_bench("fibre-small", overrides=overrides):
+        pass
+    with hil.open_bench(
+        "fibre-small", overrides=overrides | {"devices.slm.setup.gamma_key": "633 (rad)"}
+    ) as bench:
+        assert bench.gamma["slm"].phase_rad == pytest.approx(0.8 * PHASE, abs=1e-5)
