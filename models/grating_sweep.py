@@ -5,12 +5,13 @@ cos²(φ/2). One fringe pattern is fitted to the whole sweep, with a phase that 
 is then a few readings that the fit leaves out, and cannot add a turn.
 """
 
+import re
 from itertools import groupby
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from scipy.interpolate import BSpline
-from scipy.ndimage import median_filter
 from scipy.optimize import OptimizeResult, least_squares
 
 from devices.errors import InputError
@@ -31,6 +32,7 @@ _MAX_STEP = 0.75  # from one reading to the next, glitches aside
 _SPANS = 40  # of the spline that gives the logarithm of the phase's slope
 _GUESSED_STROKES_RAD = np.pi * np.arange(1, 10.1, 0.25)
 _GUESSES_FITTED = 4
+_END_SPANS = (3, 5, 8)
 # What is usual. The loss lets the data overrule these, as the kink in a real panel's response does.
 _USUAL_BEND = 0.03  # second difference of the spline's coefficients
 _USUAL_FLOOR_DRIFT = 0.002  # a radian
@@ -41,7 +43,8 @@ def phase_from_sweep(greys: NDArray, power: NDArray) -> NDArray[np.float64]:
     """Rising phase at each of `greys`, from the power in either order."""
     if len(greys) < MIN_SAMPLES:
         raise InputError(f"a grating sweep needs at least {MIN_SAMPLES} greys")
-    smooth = median_filter(power, 2 * (len(power) // 32) + 1, mode="mirror")
+    reach = len(power) // 32  # the median's window is wider than a glitch, and narrower than a fringe
+    smooth = np.pad(np.median(sliding_window_view(power, 2 * reach + 1), axis=1), reach, mode="edge")
     low, swing = smooth.min(), np.ptp(smooth)
     if not swing:
         raise InputError("a grating sweep needs a power that changes")
@@ -59,7 +62,7 @@ def phase_from_sweep(greys: NDArray, power: NDArray) -> NDArray[np.float64]:
         )
     if smooth[0] > 0.5:  # the zero order is the first order upside down
         level, smooth = 1 - level, 1 - smooth
-    if smooth[0] > _MAX_START + noise:
+    if min(level[: reach + 1].min(), smooth[0]) > _MAX_START + noise:  # the median lifts a steep start
         raise InputError(
             "the sweep does not start at its lowest or highest power, so π cannot be placed: "
             "hold the grating's other stripes at grey 0"
@@ -67,6 +70,10 @@ def phase_from_sweep(greys: NDArray, power: NDArray) -> NDArray[np.float64]:
     fringes = _Fringes(greys, level)
     rough = [fringes.fit(guess, max(noise, _ROUGH_NOISE)) for guess in fringes.guesses(smooth)]
     best = fringes.fit(min(rough, key=lambda fit: fit.cost).x, noise)
+    # Near the end, few readings tell a turning point from a stall, or a glitch from a sprint. So the fit is
+    # tried again with a steady slope there.
+    retries = [fringes.fit(fringes.steady_end(best.x, spans), noise) for spans in _END_SPANS]
+    best = min([best, *retries], key=lambda fit: fit.cost)
     phase = fringes.phase(best.x)
     _check_fit(greys, phase, fringes.power(best.x) - level, noise)
     return phase
@@ -106,6 +113,10 @@ class _Fringes:
         log_scales = np.log(_GUESSED_STROKES_RAD / self.phase(shape)[-1])
         guesses = [np.concatenate([shape[:4], shape[4:] + log_scale]) for log_scale in log_scales]
         return sorted(guesses, key=lambda guess: np.abs(self.power(guess) - smooth).sum())[:_GUESSES_FITTED]
+
+    def steady_end(self, x: NDArray, spans: int) -> NDArray:
+        """`x`, with the slope that it has before its last `spans` kept to the end."""
+        return np.pad(x[:-spans], (0, spans), mode="edge")
 
     def fit(self, start: NDArray, noise: float) -> OptimizeResult:
         return least_squares(
@@ -179,3 +190,8 @@ def _check_fit(greys: NDArray, phase: NDArray, misfit: NDArray, noise: float) ->
     seen = phase[~stray][-1]
     if seen < _MIN_STROKE_RAD or (seen < 2 * np.pi and np.cos(seen / 2) ** 2 < 3 * noise):
         raise InputError("the sweep's power does not pass a turning point, so π cannot be placed")
+    # A fit that takes a step in the light for phase cuts across it: high on one side, low on the other.
+    sides = "".join(np.where(stray, np.where(misfit > 0, "+", "-"), " "))
+    if step := re.search(r"\+\+--|--\+\+", sides):
+        before, after = greys[step.start() + 1 : step.start() + 3]
+        raise InputError(f"the power steps suddenly between greys {before:g} and {after:g}")

@@ -238,7 +238,7 @@ def _check_widths(path: Path, body: dict[int, list[str]], titles: list[list[str]
     for number, cells in body.items():
         if len(first) > 1 and len(cells) > width and _NUMBER.fullmatch(cells[width]):
             raise InputError(
-                f"{path}, line {number}: {len(cells)} values, where line {next(iter(body))} has {len(first)}. "
+                f"{path}, line {number}: {len(cells)} values, but line {next(iter(body))} has {len(first)}. "
                 "A value is missing there, or a number here holds a separator of thousands or decimals"
             )
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.interpolate import PchipInterpolator
 
 import hil
 
@@ -24,7 +25,13 @@ def zero_order(phase, noise=1.0):
 
 @pytest.mark.parametrize(
     ("greys", "change"),
-    [(slice(88, 92), -45), (slice(130, 138), 120), ([9, 77, 200], 900), (slice(40, 44), -1000)],
+    [
+        (slice(88, 92), -45),
+        (slice(130, 138), 120),
+        ([9, 77, 200], 900),
+        (slice(0, 6), 500),
+        (slice(40, 44), -1000),
+    ],
 )
 def test_a_glitch_adds_no_turn(read, greys, change):
     power = zero_order(phase := 1.9 * np.pi * LINEAR)
@@ -49,6 +56,12 @@ def test_a_steep_response_whose_fringes_grow(read):
     assert read(power) == pytest.approx(phase, abs=0.1)
 
 
+def test_a_late_turning_point_that_is_lower_is_no_stall(read):
+    phase = np.pi * PchipInterpolator([0, 85, 128, 170, 213, 255], [0, 0.6, 1.35, 1.85, 2.15, 3.4])(GREYS)
+    power = np.sin(phase / 2) ** 2 * (1 - 0.2 * (phase / phase[-1]) ** 2)
+    assert read(power + np.random.default_rng(0).normal(0, 0.002, 256)) == pytest.approx(phase, abs=0.2)
+
+
 def test_a_plateau_in_the_response_is_not_an_unfinished_sweep(read):
     phase = 2.5 * np.pi * np.minimum(GREYS / 220, 1)
     assert read(np.sin(phase / 2) ** 2) == pytest.approx(phase, abs=0.1)
@@ -68,6 +81,7 @@ DOUBTFUL = {
     "unfilled": (np.where(GREYS <= 125, WHOLE, np.nan), "NaN.* 126 to number 255"),
     "saturated": (np.minimum(WHOLE, 1200), "saturated from grey 0"),
     "from mid-fringe": (zero_order(1.5 + 2.6 * np.pi * LINEAR), "does not start at its lowest or highest"),
+    "dimmed for good": (WHOLE - 80 * (GREYS > 215), "steps suddenly between greys 215 and 216"),
     "dark": (zero_order(0 * LINEAR), "noise is"),
     "a phase": (7 * LINEAR, "π cannot be placed"),
     "a wrapped phase": (8 * LINEAR % (2 * np.pi), "jumps by most of its swing"),
