@@ -15,11 +15,12 @@ def inspect(
     ],
     overrides: common.SetOption = None,
     key: Annotated[str | None, typer.Option(help="Which array or column, if the file holds several.")] = None,
+    index: Annotated[int | None, typer.Option(help="Which matrix of a stack, counted from 0.")] = None,
     kind: Annotated[
         str | None,
         typer.Option(
             help="What the file holds, if it does not say: lut, sweep, phase-rad, phase-pi, phase-deg, "
-            "phase-waves, flatness, power-log or images."
+            "phase-waves, flatness, matrix, power-log or images."
         ),
     ] = None,
     export: Annotated[Path | None, typer.Option(help="Save the matrix in a new .npz or .mat file.")] = None,
@@ -33,8 +34,8 @@ def inspect(
     if path.suffix.lower() == ".toml" or not (path.suffix or path.exists()) or source in preset_names():
         from hil.summary import summarise
 
-        if key or kind or export:
-            raise InputError(f"--key, --kind and --export apply to data files, and {source} is a bench")
+        if key or kind or export or index is not None:
+            raise InputError(f"--key, --index, --kind and --export are for data files; {source} is a bench")
         facts = summarise(look_at_bench(source, overrides or []))
     else:
         from hil.files.describe import describe
@@ -42,9 +43,9 @@ def inspect(
 
         if overrides:
             raise InputError(f"--set applies to benches; to choose within {source}, use --key or --kind")
-        facts = describe(path, kind, key)
+        facts = describe(path, kind, key, index)
         if export:
-            write_matrix(export, read_matrix(path, key))
+            write_matrix(export, read_matrix(path, key, index))
     typer.echo(json.dumps(facts, indent=2) if as_json else "\n".join(_lines(facts)))
 
 
