@@ -39,6 +39,7 @@ DIAGNOSES = {
     "ignored-exposure": "ignored an exposure",
     "flipped-axis": "flipped",
     "shifted-window": "shifted",
+    "dimmed-frames": "dimmed|light is blocked|light is too weak|unstable",
     "saturation": "saturat",
     "laser-off": "is off|interlock",
     "fibre-bump": "fibre has moved",

@@ -12,6 +12,8 @@ import numpy as np
 from devices.contracts import Frames
 from devices.errors import BenchError, DeviceError, DeviceTimeoutError, InputError
 from hil.events import log
+from hil.guards.dips import frames_to_confirm
+from hil.guards.levels import Darkness
 from hil.patterns import DmdPattern, Pattern, SlmPattern, Step, look_alike, patterns_of
 
 if TYPE_CHECKING:
@@ -103,8 +105,14 @@ class Acquirer:
             yield self.fix(step)
             before = changes.total()
 
-    def take(self, steps: Iterator[FixedStep], camera: str, settle_s: float | None = None) -> Frames:
-        """One block's frames, taken again after a transient fault."""
+    def take(
+        self,
+        steps: Iterator[FixedStep],
+        camera: str,
+        settle_s: float | None = None,
+        dark: Darkness | None = None,
+    ) -> Frames:
+        """One block's frames, taken again after a transient fault. With `dark`, a dip in the light is one."""
         before, taken = self._state.patterns().values(), list[FixedStep]()
 
         def replayable() -> Iterator[FixedStep]:
@@ -118,6 +126,8 @@ class Acquirer:
                 if attempt:
                     self._send(before)
                 frames = self._checked(self._take(replayable(), camera, settle_s), camera)
+                if dark:
+                    self._confirm_totals(frames, [list(before), *taken], camera, dark)
                 break
             except (TransientError, DeviceTimeoutError) as error:
                 if attempt == self._settings.retries:
@@ -126,6 +136,22 @@ class Acquirer:
         self.frames += len(frames)
         self.digest.update(np.ascontiguousarray(frames.pixels, "<u2").data)
         return frames
+
+    def _confirm_totals(self, frames: Frames, history: list[FixedStep], camera: str, dark: Darkness) -> None:
+        """`history` is what was up before the block, and then each of its steps."""
+        totals = dark.totals(frames.pixels)
+        if not (allowed := frames_to_confirm(totals, dark.faintest * math.sqrt(dark.mean.size))):
+            return
+        # A step leaves out the panels that keep their pattern.
+        steps = [list({p.device: p for p in chain(*history[: index + 2])}.values()) for index in allowed]
+        with self.keeping_patterns():
+            again = dark.totals(self.take(iter(steps), camera).pixels)
+        for (index, change), total in zip(allowed.items(), again, strict=True):
+            if abs(total - totals[index]) > change:
+                raise TransientError(
+                    f"{camera}: the light dimmed or flared: one pattern gave {totals[index]:.3g} counts in "
+                    f"all, and then {total:.3g}; look for something that crosses the beam"
+                )
 
     def note_retry(self, error: BenchError) -> None:
         self.retries.append(f"after frame {self.frames}: {error}")

@@ -243,11 +243,12 @@ class Bench:
     ) -> Iterator[Frames]:
         name = self.name_of("camera", camera)
         total, done = len(steps) if isinstance(steps, Sized) else count, 0
+        guards = self.file.acquisition.guards
         for block in self.acquirer.split(steps, name):
             dark = self.darkness(name)  # between blocks, the caller may have changed any setting
             self.lighting.on()
-            frames = self.acquirer.take(block, name)
-            if self.file.acquisition.guards:
+            frames = self.acquirer.take(block, name, dark=dark if guards else None)
+            if guards:
                 check_levels(self, name, frames, dark, saturated)
                 self.sentinel.check_if_due()
             done += len(frames)

@@ -66,7 +66,7 @@ def _ring_correlations(
     series -= series.mean(axis=-1, keepdims=True)
     series /= np.linalg.norm(series, axis=-1, keepdims=True) + 1e-9
     longest = max(_LONGEST_LAG / bandwidth / step, 2.3)  # at least four different distances
-    rows, columns = np.indices(series.shape[:2])
+    rows, columns = np.mgrid[: series.shape[0], : series.shape[1]]
     found = []
     for down, across in np.ndindex(int(longest) + 1, 2 * int(longest) + 1):
         across -= int(longest)

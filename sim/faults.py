@@ -26,6 +26,7 @@ FAULTS = {
     "ignored-exposure": FaultKind(("camera",), "New exposures are acknowledged but not applied"),
     "flipped-axis": FaultKind(("camera", "slm", "dmd"), "The columns run backwards", 250),
     "shifted-window": FaultKind(("camera",), "The image moves by a tenth of the window", 250),
+    "dimmed-frames": FaultKind(("camera",), "Something blocks nine tenths of the light for four frames", 250),
     "saturation": FaultKind(("laser",), "The light becomes 30 times brighter"),
     "laser-off": FaultKind(("laser",), "The interlock trips"),
     "fibre-bump": FaultKind(("fibre",), "The output's correlation with what it was drops to 0.7", 250),

@@ -59,7 +59,7 @@ def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray
     row, column = find_carrier(fringes, bandwidth)
     # The speckle's own spectrum reaches two bandwidths, and the sideband one more. Past half a cycle a
     # pixel the spectrum wraps round, so the sideband can also meet its mirror image.
-    to_mirror = np.hypot(*(min(2 * abs(cycles), 1 - 2 * abs(cycles)) for cycles in (row, column)))
+    to_mirror = math.hypot(*(min(2 * abs(cycles), 1 - 2 * abs(cycles)) for cycles in (row, column)))
     if np.hypot(row, column) < 2.7 * bandwidth or to_mirror < 1.9 * bandwidth:
         raise BenchError(
             f"the reference arm's carrier, ({row:.2f}, {column:.2f}) cycles a pixel, is not clear of the "

@@ -53,6 +53,10 @@ class Darkness:
         """Frames [..., row, column] less the dark frame, with hot pixels at 0."""
         return (pixels - self.mean) * self.sound
 
+    def totals(self, pixels: NDArray) -> NDArray[np.float64]:
+        """The light in each of some frames, in counts."""
+        return np.array([cv2.sumElems(frame)[0] for frame in pixels]) - cv2.sumElems(self.mean)[0]
+
     def is_lit(self, frame: NDArray) -> bool:
         middle = slice(max(0, len(frame) // 2 - 4), len(frame) // 2 + 4)  # usually enough, and far quicker
         if ((frame[middle] - self.mean[middle]) * self.sound[middle]).max() > self.faintest:

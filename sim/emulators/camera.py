@@ -21,7 +21,8 @@ from sim.truth import CameraTruth
 
 MAX_SAMPLES = 2**25
 MAX_SENSOR_PIXELS = 2**26
-_EXPOSURE_STEP_S = 1e-6
+_EXPOSURE_STEPS_PER_S = 1e6
+_DIMMED_FRAMES, _DIMMED_TO = 4, 0.1
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
         self.external = False
         self._armed = False
         self._counter = 0
+        self._dimmed = 0
         self._busy_until_s = 0.0
         self._exposure_s = min(0.033, self.spec.exposure_range_s[1])
         self._previous: NDArray[np.uint16] | None = None
@@ -50,7 +52,7 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
     def set_exposure(self, exposure_s: float) -> float:
         self._connected()
         check_range(self.name, "exposure_s", exposure_s, *self.spec.exposure_range_s)
-        applied_s = max(round(exposure_s / _EXPOSURE_STEP_S), 1) * _EXPOSURE_STEP_S
+        applied_s = max(round(exposure_s * _EXPOSURE_STEPS_PER_S), 1) / _EXPOSURE_STEPS_PER_S
         if "ignored-exposure" not in self.faults:
             self._exposure_s = applied_s
         return applied_s
@@ -122,6 +124,10 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
                 start_s, start_s + self._exposure_s, self.exposures, self._counter, frozenset(self.faults)
             )
             self.waiting.append(exposure)
+        if "dimmed-frames" in self.faults:
+            self._dimmed += 1
+            if self._dimmed % _DIMMED_FRAMES == 0:
+                self.faults.discard("dimmed-frames")
         self.exposures += 1
         self._counter += 1
 
@@ -166,6 +172,8 @@ class CameraEmulator(Emulator[CameraSpec, CameraTruth]):
             power_w = np.flip(power_w, axes)
         if "flipped-axis" in exposure.faults:
             power_w = power_w[:, ::-1]
+        if "dimmed-frames" in exposure.faults:
+            power_w = power_w * np.float32(_DIMMED_TO)
         if "shifted-window" in exposure.faults:
             power_w = np.roll(power_w, max(1, self.region.width // 10), axis=1)
         duration_s = exposure.end_s - exposure.start_s
