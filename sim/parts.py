@@ -176,7 +176,7 @@ class FibreTruth(Settings):
     """A measured matrix [output, input], in place of the computed one."""
     matrix_key: str | None = None
     """Which array of that file, if it holds several."""
-    matrix_index: Whole | None = None
+    matrix_index: Annotated[Whole, Field(le=10**6)] | None = None
     """Which matrix, counted from 0, if that array is a stack of them."""
     matrix_scale: Annotated[Number, Field(ge=1e-9, le=1e3)] = 1.0
     """The amplitude that its best-transmitted input keeps."""

@@ -95,7 +95,7 @@ class Safety(Settings):
     """Most power allowed at the sample, after any attenuator."""
     sample: str | None = None
     """The part or device that this protects. By default, every panel, fibre and screen."""
-    check_power_w: Positive | None = None
+    check_power_w: Power | None = None
     """The laser's power while a meter checks the attenuators. By default, `max_power_w`."""
 
 

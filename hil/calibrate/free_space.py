@@ -64,7 +64,7 @@ def measure_waits(rig: Rig, optics: Optics) -> None:
     for one, other in zip(first, second, strict=True):
         name = bench.acquirer.panel_of(one)
         if bench.file.devices[name].setup.settle_s is None:
-            rig.expose_for([first], 0.4)
+            rig.expose_for([first], 0.5)
             bench.settle_s[name] = measure_settling(bench, one, other, rig.camera.name)
     bench.kept["free-space waits"] = True
 
@@ -110,7 +110,7 @@ def _probe(rig: Rig, optics: Optics, spread: float) -> Probes:
     sentinel = rig.bench.sentinel
     mirrors, codes, steps = _probe_patterns(rig, optics, spread, rig.bench.rng(f"probes {spread}"))
     sentinel.check()
-    rig.expose_for(steps, 0.7)
+    rig.expose_for(steps, 0.8)
     sentinel.watch(steps[0], rig.camera.name)
     return Probes(mirrors, codes, np.concatenate(list(rig.frames(steps))))
 

@@ -17,7 +17,7 @@ from hil.fibre.geometry import footprint
 from hil.guards.diagnosis import change
 from hil.patterns import Pattern, Step
 
-_SPECKLE_FILL = 0.35  # leaves room for the rare grain that is twice as bright as any in a few frames
+_SPECKLE_FILL = 0.42  # leaves room for the rare grain that is twice as bright as any in a few frames
 _QUARTER_SIGMAS = 0.6745  # how far beyond a blurred edge the level falls to a quarter
 
 

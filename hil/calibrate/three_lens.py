@@ -72,7 +72,7 @@ def _focus(rig: Rig, optics: Optics, layer: int, powers: NDArray) -> NDArray:
     stride = (
         np.eye(len(powers))[layer] * optics.wavelength_m / half_width_m**2 / 2
     )  # a quarter wave of defocus
-    rig.expose_for([_dot(rig, optics, powers + step * stride) for step in (-3, 0, 3)], 0.3)
+    rig.expose_for([_dot(rig, optics, powers + step * stride) for step in (-3, 0, 3)], 0.4)
     sharpness: dict[int, float] = {}
     best = 0
     while steps := [step for step in range(best - 2, best + 3) if step not in sharpness]:
@@ -139,7 +139,7 @@ def _peak(frame: NDArray) -> NDArray:
 
 def _spots(rig: Rig, steps: Sequence[Step]) -> NDArray:
     """Where each step's light lands, in pixels from the middle of the camera's window."""
-    rig.expose_for(steps[:1], 0.4)
+    rig.expose_for(steps[:1], 0.7)
     frames = np.concatenate(list(rig.frames(steps)))
     return np.array([ndimage.center_of_mass(_peak(frame)) for frame in frames]) - (frames.shape[1] - 1) / 2
 

@@ -120,7 +120,7 @@ class Classifier:
         brightest_images = samples[np.argsort(network.energies(samples).max(1) * samples.sum((1, 2)))[-4:]]
         # A single plane can be held for any exposure, and stands in for the image's brightness.
         planes = encoding.planes(brightest_images, network.optics.dmd.shape)[:, [0, -1]]
-        exposure_s = rig.expose_for([rig.mirrors(plane[None]) for pair in planes for plane in pair], 0.5)
+        exposure_s = rig.expose_for([rig.mirrors(plane[None]) for pair in planes for plane in pair], 0.8)
         weights = encoding.weights() / encoding.weights().min()
         shortest_s = bench.devices[rig.dmd.name].spec.min_plane_s
         unit_s = round(exposure_s / weights.sum(), 5)  # a controller counts whole microseconds

@@ -28,7 +28,7 @@ def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every
     with bench.keeping_view(), bench.lighting.reference():
         bright = [basis.phases(probe, 0.0) for probe in (0, 1)]
         auto_expose(
-            bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=0.5
+            bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=0.7
         )
         sideband, reference = _find_reference(link, np.angle(basis.rest))
         # Probes that step every input leave only the offset unstepped. The pixel basis has none of its own.
@@ -82,12 +82,16 @@ def _probe(
 ) -> tuple[NDArray, NDArray]:
     """Each probe's sideband, and the offset's."""
     bench, anchor = link.bench, np.angle(basis.rest)
-    angles = step_angles(steps)
+    angles, rng = step_angles(steps), bench.rng("step order")
     first, responses, offsets = None, [], []
     size = max(1, _FRAMES_PER_GROUP // steps)
     for start in range(0, len(basis.probes), size):
         probes = range(start, min(start + size, len(basis.probes)))
-        phases = np.array([basis.phases(probe, angle) for probe in probes for angle in angles])
+        # Each probe has its own order of steps, so that flicker cannot keep time with them.
+        turns = rng.permuted(np.tile(angles, (len(probes), 1)), axis=1)
+        phases = np.array(
+            [basis.phases(p, angle) for p, row in zip(probes, turns, strict=True) for angle in row]
+        )
         places = (
             np.append(np.arange(0, len(phases), track_every), len(phases))
             if track_every
@@ -101,7 +105,7 @@ def _probe(
             drift = drift_phase(fields[anchors], frames.times_s[anchors], first, frames.times_s)
             fields = np.delete(fields * np.exp(-1j * drift).astype(np.complex64)[:, None], anchors, axis=0)
         fields = fields.reshape(len(probes), steps, -1)
-        responses.append(np.exp(-1j * angles).astype(np.complex64) @ fields / steps)
+        responses.append((np.exp(-1j * turns).astype(np.complex64)[:, None] @ fields)[:, 0] / steps)
         offsets.append(fields[basis.probes[probes].all(axis=1)].mean(axis=1))
         bench.on_progress("Measuring the matrix", probes.stop, len(basis.probes))
     return np.concatenate(responses), np.concatenate(offsets).mean(axis=0)

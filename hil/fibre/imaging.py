@@ -43,7 +43,7 @@ class ImageSender:
         ranked = images[np.argsort(images.sum(axis=(1, 2)))]
         spread = ranked[np.linspace(0, len(images) - 1, 8).astype(int)]
         with bench.keeping_view():
-            exposure_s = auto_expose(bench, list(self._patterns(spread)), fill=0.4)
+            exposure_s = auto_expose(bench, list(self._patterns(spread)), fill=0.5)
             groups = (images[start : start + _GROUP] for start in range(0, len(images), _GROUP))
             patterns = chain.from_iterable(map(self._patterns, groups))
             counts = link.samples(patterns, self._samples, label=label, count=len(images))

@@ -22,7 +22,7 @@ def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: 
     joining = link.random_phases(_JOINING_FRAMES, "joining")
     with bench.keeping_view():
         bright = [basis.phases(0, 0.0) for basis in bases]
-        auto_expose(bench, list(link.patterns(np.vstack([bright, joining[:2]]))), fill=0.4)
+        auto_expose(bench, list(link.patterns(np.vstack([bright, joining[:2]]))), fill=0.5)
         first = _measure_half(link, bases[0], steps, "left")
         intensities = link.frames(joining)[:, link.outputs]
         second = _measure_half(link, bases[1], steps, "right")

@@ -195,8 +195,8 @@ class _Real:
         check(live)
         for call in self._latest.values():
             self._send(call)
-        live.clock.sleep(max(live.settle_s.values(), default=0.0))
         self._offset_s = now_s - live.clock.now()
+        live.clock.sleep(max(live.settle_s.values(), default=0.0))
 
     def send(self, call: Call) -> Any:
         """The clock goes on from where the record stopped."""

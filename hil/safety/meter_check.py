@@ -91,7 +91,8 @@ def _prepared(bench: Bench, meter: str) -> Iterator[NDArray[np.float64]]:
 
 @contextmanager
 def _lit(bench: Bench) -> Iterator[None]:
-    were_open = {name: bench.state.passes_light(name) for name in bench.names("shutter")}
+    shutters = [name for name in bench.names("shutter") if name not in bench.lighting.arms]
+    were_open = {name: bench.state.passes_light(name) for name in shutters}
     left_dark = set(bench.state.left_dark)
     try:
         bench.lighting.on()

@@ -52,7 +52,7 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
         link.frames(link.random_phases(8, "speckle"))[:, link.core].mean() / bench.view().exposure_s
     )
     with bench.keeping_view():
-        exposure_s = auto_expose(bench, patterns[:4], fill=0.4)
+        exposure_s = auto_expose(bench, patterns[:4], fill=0.5)
         frames = with_faint_light(bench, bench.measure(patterns, saturated=0), lambda: patterns)
     peaks = frames[:, link.outputs][np.arange(len(outputs)), outputs]
     ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_shares(link, tm, outputs, frames)

@@ -1,11 +1,18 @@
 import pytest
 
+from hil.benchfile import preset_names
 from hil.opening import open_bench
 
 
 def health(preset="fibre-small", target="sim", **overrides):
     with open_bench(preset, target, overrides=overrides) as bench:
         return bench.run("health")
+
+
+@pytest.mark.parametrize("preset", preset_names())
+def test_every_preset_is_healthy(preset):
+    result = health(preset)
+    assert result.passed and result.metrics["camera_is_linear"] == 1, result.outcome.notes
 
 
 @pytest.mark.parametrize(

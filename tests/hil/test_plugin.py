@@ -107,7 +107,7 @@ def test_an_unrelated_project_imports_nothing_heavy(pytester):
 
 @pytest.fixture
 def openings(monkeypatch):
-    """The options of each opening, which is played by the emulators and fails to close if it has faults."""
+    """The options of each opening, which is played by the emulators."""
     seen, open_bench = [], hil.opening.open_bench
 
     @contextmanager
@@ -115,8 +115,6 @@ def openings(monkeypatch):
         seen.append(options)
         with open_bench(file) as bench:
             yield bench
-        if file.faults:
-            raise hil.InputError("the fault never struck")
 
     monkeypatch.setattr(hil.opening, "open_bench", opening)
     return seen
@@ -182,11 +180,11 @@ def test_next(bench): pass
     result = run(source)
     result.assert_outcomes(passed=2, skipped=1, errors=1)
     result.stdout.fnmatch_lines(
-        ["*ERROR at teardown of test_faulty*", "*= optics-hil =*", "*FAILED: the fault never struck"]
+        ["*ERROR at teardown of test_faulty*", "*= optics-hil =*", "*FAILED: the fault * never struck*"]
     )
     assert json.loads((pytester.path / "out" / "result.json").read_text())["passed"] is False
     (page,) = pytester.path.glob("runs/*/report.html")
-    assert "the fault never struck" in page.read_text(encoding="utf-8")
+    assert "never struck" in page.read_text(encoding="utf-8")
 
 
 def test_markers_combine_and_the_nearest_wins(run):

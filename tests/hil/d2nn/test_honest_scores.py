@@ -129,7 +129,7 @@ def with_part(before, **table):
     "keys",
     [
         with_part("dmd", kind="beam", waist_m=2e-4),
-        with_part("dmd", kind="beam", waist_m=1.0, tilt_rad=[0.0, 1e-3]),
+        with_part("dmd", kind="beam", waist_m=0.1, tilt_rad=[0.0, 1e-3]),
         with_part("filter", kind="diffuser", shape=[64, 64], pitch_m=1e-5),
         with_part("slm2", kind="wave-plate", retardance_waves=0.5, angle_rad=0.4),
     ],

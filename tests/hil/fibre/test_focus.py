@@ -6,6 +6,7 @@ from pytest import approx
 
 import hil
 from hil import emulation
+from hil.fibre.link import FibreLink
 from sim import oracle
 
 WIDE_CORE = {"optics.fibre.core_diameter_m": 25e-6, "optics.input_relay.magnification": 25e-6 / 96 / 8e-6}
@@ -84,22 +85,21 @@ def test_a_graded_core_has_its_own_ideal(monkeypatch, real_data, tmp_path, is_me
     assert result.metrics["power_ratio"] == approx(truth, abs=0.02)
 
 
-def test_a_ratio_beyond_physics_fails_whatever_the_limit(monkeypatch):
-    """This camera cuts off its faintest third, as noise suppression might, so the halo is lost."""
+def test_a_ratio_beyond_physics_fails_whatever_the_limit():
+    """This camera sharpens each frame's brightest pixel, which no focus could do."""
     with hil.open_bench("fibre-small") as bench:
         bench.run("tm")
         read = bench.camera.read
 
-        def without_the_halo(count, timeout_s):
+        def sharpened(count, timeout_s):
             frames = read(count, timeout_s)
-            if bench.view().exposure_s < 2e-3:
-                for frame in frames.pixels:
-                    frame[(frame < frame.max() / 3) & (frame > 12)] = 8
+            for frame in frames.pixels:
+                frame.flat[frame.argmax()] = min(1.3 * frame.max(), 4095)
             return frames
 
-        bench.camera.read = without_the_halo
+        bench.camera.read = sharpened
         result = bench.run("focus")
-    assert result.metrics["power_ratio"] > 1.1
+    assert result.metrics["power_ratio"] > 1.08
     assert not result.passed and "excess_over_ideal" in result.failures[0]
 
 
@@ -113,8 +113,6 @@ def test_a_projection_is_as_efficient_at_8_bits_as_at_12():
 
 @pytest.mark.parametrize("factor", [0.85, 1.15])
 def test_the_core_is_scored_at_its_measured_size(monkeypatch, factor):
-    from hil.fibre.link import FibreLink
-
     true_file, build = hil.load_bench("fibre-small"), emulation.build_world
     monkeypatch.setattr(emulation, "build_world", lambda file, *rest: build(true_file, *rest))
     with hil.open_bench(true_file, overrides={"optics.output_relay.magnification": 16.2 * factor}) as bench:

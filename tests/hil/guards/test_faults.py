@@ -21,6 +21,7 @@ def striking(name, *values, device=None):
         striking("recycled-buffer", "identical to the one before"),
         striking("free-running", "before its trigger"),
         striking("dropped-frame", "frames came"),
+        striking("dimmed-frames", "the light dimmed"),
         striking("late-reply", "no reply"),
     ],
 )
@@ -99,3 +100,24 @@ def test_a_new_window_gets_a_new_dark_frame(bench):
     whole = bench.dark()
     bench.set_view(region=hil.Region(4, 8, 20, 30), binning=2)
     assert (whole.shape, bench.dark().shape) == ((128, 160), (20, 30))
+
+
+@pytest.mark.parametrize(("dimmed", "share"), [(range(5, 9), 0.1), (range(2, 18), 0.1), (range(7, 8), 1.8)])
+def test_frames_that_dimmed_or_flared_are_taken_again(bench, dimmed, share):
+    patterns = [bench.phase_pattern(each, zoom=8) for each in bench.rng("test").uniform(0, 7, (20, 20, 20))]
+    clean, read = bench.measure(patterns), bench.camera.read
+
+    def disturbed_once(count, timeout_s):
+        bench.camera.read, frames = read, read(count, timeout_s)
+        frames.pixels[dimmed] = (frames.pixels[dimmed] - 8.0) * share + 8.5
+        return frames
+
+    bench.camera.read = disturbed_once
+    assert bench.measure(patterns).sum(axis=(1, 2)) == pytest.approx(clean.sum(axis=(1, 2)), rel=0.08)
+
+
+def test_a_pattern_that_is_dim_in_its_own_right_is_no_fault(bench):
+    flat, scattering = (bench.phase_pattern(np.indices((160, 160))[0] * step) for step in (0.0, np.pi))
+    hil.auto_expose(bench, [flat])
+    totals = bench.measure([flat] * 6 + [scattering] + [()] + [flat] * 2).sum(axis=(1, 2))
+    assert totals[6:8].max() < totals[0] / 3 and not bench.acquirer.retries

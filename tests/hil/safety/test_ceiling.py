@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 from devices.errors import SafetyError
-from hil.benchfile.loading import bench_from_table
+from hil import emulation
+from hil.benchfile.loading import bench_from_table, load_bench
 from hil.opening import open_bench
 
 GLASS = {"kind": "diffuser", "shape": [8, 8], "pitch_m": 8e-6}
@@ -19,3 +21,92 @@ def test_the_ceiling_protects_the_most_brightly_lit_sample(tmp_path):
         assert bench.laser.set_power(1e-3) == 1e-3
         with pytest.raises(SafetyError, match=r"would put 0\.002 W on the sample"):
             bench.laser.set_power(2e-3)
+
+
+def test_a_screen_before_the_camera_does_not_raise_the_ceiling():
+    path = list(load_bench("d2nn-small").path)
+    screened = {"optics.glass": GLASS, "optics.path": [*path[:-1], "glass", path[-1]]}
+    with (
+        open_bench("d2nn-small", overrides=screened) as bench,
+        pytest.raises(SafetyError, match="on the sample"),
+    ):
+        bench.laser.set_power(0.1)
+
+
+def test_a_named_sample_alone_sets_the_ceiling():
+    path = list(load_bench("fibre-small").path)
+    path.remove("attenuator")
+    path.insert(path.index("fibre"), "attenuator")
+    with (
+        open_bench("fibre-small", overrides={"optics.path": path}) as bench,
+        pytest.raises(SafetyError, match=r"would put 0\.05 W"),
+    ):
+        bench.laser.set_power(0.05)
+    with open_bench("fibre-small", overrides={"optics.path": path, "safety.sample": "fibre"}) as bench:
+        assert bench.laser.set_power(0.05) == 0.05
+
+
+@pytest.fixture
+def built_with(monkeypatch):
+    """Has the emulators differ from the bench file by some keys."""
+    build = emulation.build_world
+    return lambda keys: monkeypatch.setattr(
+        emulation, "build_world", lambda file, *rest: build(load_bench(file, keys), *rest)
+    )
+
+
+def most_emitted_w(bench):
+    return max(power_w for *_, power_w in bench.laser._output_w.spans(0, bench.clock.now()))
+
+
+def by_hand(bench, *powers_w):
+    bench.laser.set_power(powers_w[0])
+    bench.laser.set_emission(True)
+    bench.laser.set_power(powers_w[-1])
+
+
+@pytest.mark.parametrize(
+    "light",
+    [
+        lambda bench: bench.run("tm"),
+        lambda bench: bench.measure([()]),
+        lambda bench: by_hand(bench, 0.05),
+        lambda bench: by_hand(bench, 1e-3, 0.05),
+    ],
+    ids=["a scenario", "a frame", "by hand", "turned up"],
+)
+def test_a_missing_attenuator_is_found_before_the_power_goes_up(built_with, light):
+    built_with({"optics.attenuator.transmission": 1.0})
+    with open_bench("fibre-small") as bench:
+        for _ in range(2):
+            with pytest.raises(SafetyError, match=r"meter reads .* An attenuator is missing"):
+                light(bench)
+            assert not bench.laser.emitting and most_emitted_w(bench) == 1e-3
+
+
+@pytest.mark.parametrize("preset", ["fibre-small", "fibre-dmd"])
+def test_health_finds_a_missing_attenuator_at_low_power(built_with, preset):
+    built_with({"optics.attenuator.transmission": 1.0, "optics.fibre.na": 0.1})
+    with open_bench(preset) as bench:
+        assert bench.run("health").metrics["meter_sees_light"] == 0
+        assert most_emitted_w(bench) == 1e-3
+
+
+def test_the_check_leaves_the_bench_as_the_user_set_it():
+    with open_bench("fibre-small") as bench:
+        bench.show(pattern := bench.phase_pattern(np.ones((8, 8))))
+        bench.devices["shutter"].set_open(False)
+        bench.meter.set_range(5e-4)
+        by_hand(bench, 0.05)
+        assert bench.meter.readings and bench.meter.range_w == 5e-4
+        assert np.array_equal(bench.slm.received[0], pattern.codes) and not bench.devices["shutter"].is_open
+        assert bench.laser.emitting and bench.laser.setpoint_w == 0.05
+
+
+def test_a_noisy_meter_raises_no_false_alarm():
+    for seed in range(10):
+        with open_bench(
+            "fibre-small", seed=seed, overrides={"devices.meter.emulator.noise_w": 1e-4}
+        ) as bench:
+            bench.lighting.on()
+            assert bench.laser.setpoint_w == 0.05

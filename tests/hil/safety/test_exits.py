@@ -1,6 +1,7 @@
 """The laser ends dark however the process that lit it ends. Each run is a process of its own."""
 
 import os
+import select
 import signal
 import subprocess
 import sys
@@ -56,11 +57,11 @@ def test_dark_after_an_exception(lights):
     assert is_dark(lights)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGTSTP])
 def test_dark_on_a_signal_before_anything_catches_it(lights, number):
     with lit(lights) as run:
         os.killpg(run.pid, number)
-        assert run.stdout.readline() == "caught\n"
+        assert select.select([run.stdout], [], [], 30)[0] and run.stdout.readline() == "caught\n"
         assert is_dark(lights)
         assert "KeyboardInterrupt" in run.communicate("go\n", timeout=60)[1]
 
