@@ -113,7 +113,7 @@ class ShutterOptions(VisaOptions):
 
 class ManualLaserOptions(ShutterOptions):
     power_w: Positive
-    """What the laser has been set to. Nothing checks it but a power meter in `health`."""
+    """What the laser has been set to. Nothing checks it but a power meter."""
     travel_s: Positive = 0.02
     """Time that its shutter takes to move."""
 

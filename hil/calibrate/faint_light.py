@@ -1,7 +1,7 @@
 """Measuring the faint light round a bright feature, which one exposure would round away."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
@@ -16,14 +16,9 @@ _LARGEST_STEP = 16
 _LEAST_OVERLAP = 200  # counts that two exposures must share, for their ratio to be measured
 
 
-def with_faint_light(
-    bench: Bench, frames: NDArray[np.float32], steps: Callable[[], Iterable[Step]]
-) -> NDArray[np.float32]:
-    """`frames`, in the same counts, with their faint pixels taken again at longer exposures if need be.
-
-    Args:
-        frames: What `bench.measure(steps())` gave at the present exposure.
-    """
+def measure_with_faint_light(bench: Bench, steps: Sequence[Step]) -> NDArray[np.float32]:
+    """Unsaturated frames in counts at the present exposure, whose faint pixels come from longer ones."""
+    frames = bench.measure(steps, saturated=0)
     first_s = bench.view().exposure_s
     total = max(float(frames.sum(dtype=float)) / len(frames), 1.0)
     longest_s = min(bench.camera.spec.exposure_range_s[1], LONGEST_S)
@@ -31,7 +26,7 @@ def with_faint_light(
     if needed < 2:
         return frames
     rungs = math.ceil(math.log(needed, _LARGEST_STEP))
-    frames, last_s, last_gain = frames.copy(), first_s, 1.0
+    last_s, last_gain = first_s, 1.0
     with bench.keeping_view():
         for rung in range(1, rungs + 1):
             exposure_s = bench.set_view(
@@ -39,7 +34,7 @@ def with_faint_light(
             ).exposure_s
             if exposure_s < 1.5 * last_s:  # the camera has no longer one
                 break
-            longer, dark = bench.measure(steps(), saturated=1), bench.darkness()
+            longer, dark = bench.measure(steps, saturated=1), bench.darkness()
             usable = ~_grown(longer + dark.mean > CLIPPED * dark.top)
             both = usable & (longer > dark.room / _LARGEST_STEP)
             check_follows_exposure(

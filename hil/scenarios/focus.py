@@ -9,7 +9,7 @@ from pydantic import Field
 from devices.settings import Count, Settings
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
-from hil.calibrate.faint_light import with_faint_light
+from hil.calibrate.faint_light import measure_with_faint_light
 from hil.fibre.ideal_focus import ideal_shares
 from hil.fibre.link import FibreLink
 from hil.fibre.measure import current_matrix
@@ -53,7 +53,7 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
     )
     with bench.keeping_view():
         exposure_s = auto_expose(bench, patterns[:4], fill=0.5)
-        frames = with_faint_light(bench, bench.measure(patterns, saturated=0), lambda: patterns)
+        frames = measure_with_faint_light(bench, patterns)
     peaks = frames[:, link.outputs][np.arange(len(outputs)), outputs]
     ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_shares(link, tm, outputs, frames)
     excess = max(0.0, ratios.mean() - 1)

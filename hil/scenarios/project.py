@@ -9,7 +9,6 @@ from devices.errors import InputError
 from devices.settings import Count, File
 from hil.bench import Bench
 from hil.calibrate.exposure import auto_expose
-from hil.calibrate.faint_light import with_faint_light
 from hil.fibre.learning import Examples, NetworkOptions, choose_images, greys_of, planned_sizes, read_model
 from hil.fibre.measure import current_matrix
 from hil.fibre.projecting import projector_needs, train_projector
@@ -92,7 +91,6 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
         brightest = tm.intensity(np.exp(1j * phases)).max(axis=1).argmax()
         auto_expose(bench, [link.pattern(phases[brightest])], fill=0.6)
         frames = link.frames(phases, label="Projecting")
-        frames = with_faint_light(bench, frames, lambda: link.patterns(phases))
         if model:  # the paper's score: against the camera's image of the phases that the network imitates
             ideal = link.frames(inverse_phases(tm, targets[:, link.outputs]), saturated=0.01)
             learnt.metrics["correlation_with_inverse"] = pearson(

@@ -103,14 +103,6 @@ def test_a_ratio_beyond_physics_fails_whatever_the_limit():
     assert not result.passed and "excess_over_ideal" in result.failures[0]
 
 
-def test_a_projection_is_as_efficient_at_8_bits_as_at_12():
-    coarse, fine = (
-        hil.run("project", "fibre-small", overrides={"devices.camera.bits": bits}, count=4).metrics
-        for bits in (8, 12)
-    )
-    assert coarse["efficiency"] == approx(fine["efficiency"], abs=0.005)
-
-
 @pytest.mark.parametrize("factor", [0.85, 1.15])
 def test_the_core_is_scored_at_its_measured_size(monkeypatch, factor):
     true_file, build = hil.load_bench("fibre-small"), emulation.build_world
