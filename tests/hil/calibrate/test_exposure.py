@@ -50,6 +50,7 @@ def test_hot_pixels_alone_are_darkness(tmp_path):
 @pytest.mark.parametrize("fill", [0.02, 0.04, 0.9])
 def test_any_fill_is_reached(bench, fill):
     speckle = [bench.phase_pattern(bench.rng("test").uniform(0, 7, (20, 20)), zoom=8)]
+    bench.set_view(exposure_s=0.9 * hil.auto_expose(bench, speckle, fill=fill))
     hil.auto_expose(bench, speckle, fill=fill)
     assert bench.measure(speckle, saturated=0).max() / 4087 == approx(fill, rel=0.3)
 
