@@ -6,8 +6,8 @@ import torch
 from torch import nn
 
 import hil
-from devices.codecs import quantise_grey
-from models.training import Recipe, train
+from hil_devices.codecs import quantise_grey
+from hil_models.learning.training import Recipe, train
 
 
 def examples(path: str, split: str) -> list[torch.Tensor]:

@@ -10,7 +10,7 @@ import argparse
 import numpy as np
 
 import hil
-from hil.calibrate.free_space import calibrate_free_space
+from hil.calibrate.d2nn.calibration import calibrate_free_space
 
 SLMS = ("slm1", "slm2")
 

@@ -13,13 +13,13 @@ import torch
 from scipy import fft
 
 import hil
-from hil.d2nn.design import untrained
-from hil.d2nn.training import load_examples, load_masks
+from hil.calibrate.d2nn.design import untrained
+from hil.procedures.d2nn.training import load_examples, load_masks
 from hil.scenarios.classify import classify
-from sim.optics.angular_spectrum import AngularSpectrum
-from sim.optics.grid import Grid
-from sim.optics.propagation import transfer
-from sim.optics.rays import gap
+from hil_sim.optics.angular_spectrum import AngularSpectrum
+from hil_sim.optics.grid import Grid
+from hil_sim.optics.propagation import transfer
+from hil_sim.optics.rays import gap
 
 
 def convolution(inputs: int, outputs: int, pitch_m: float, wavelength_m: float, distance_m: float):

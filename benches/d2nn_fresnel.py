@@ -7,8 +7,8 @@ are not low-rank, so by default the masks are small and the training is short; -
 import argparse
 
 import hil
-from hil.d2nn.design import untrained
-from hil.d2nn.training import load_examples, train_masks
+from hil.calibrate.d2nn.design import untrained
+from hil.procedures.d2nn.training import load_examples, train_masks
 from hil.scenarios.classify import classify
 
 FRESNEL_NUMBERS = (1e-4, 6e-4, 3e-3, 3e-2, 1.0)

@@ -10,9 +10,9 @@ import math
 import torch
 from matplotlib.figure import Figure
 
-from sim.optics.grid import Grid
-from sim.optics.propagation import transfer
-from sim.optics.rays import gap
+from hil_sim.optics.grid import Grid
+from hil_sim.optics.propagation import transfer
+from hil_sim.optics.rays import gap
 
 WAVELENGTH_M, GRID = 515e-9, Grid((16, 16), 8e-6, pixelated=True)
 FRESNEL_NUMBERS = (1e-5, 1e-3, 3e-2, 10.0)

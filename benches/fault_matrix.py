@@ -15,7 +15,7 @@ from multiprocessing import get_context
 import torch
 
 import hil
-from sim.faults import FAULTS
+from hil_sim.emulation.faults import FAULTS
 
 HEADLINES = {
     "health": None,

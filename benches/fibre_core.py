@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import hil
-from hil.fibre.measure import current_matrix
-from models.metrics import complex_correlation
-from sim.oracle import true_matrix
+from hil.procedures.fibre.measure import current_matrix
+from hil_models.metrics import complex_correlation
+from hil_sim.emulation.oracle import true_matrix
 
 
 def figures(seed, letters, digits):

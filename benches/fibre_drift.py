@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 import hil
-from hil.fibre.link import FibreLink
-from hil.fibre.measure import check_prediction, matrix_options, refresh
-from models.metrics import complex_correlation
-from models.retrieval.probes import FourierProbes
-from models.retrieval.refresh import refresh_matrix
-from sim.oracle import true_matrix
+from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.measure import check_prediction, matrix_options, refresh
+from hil_models.matrix.retrieval.probes import FourierProbes
+from hil_models.matrix.retrieval.refresh import refresh_matrix
+from hil_models.metrics import complex_correlation
+from hil_sim.emulation.oracle import true_matrix
 
 NOISE = 0.05
 

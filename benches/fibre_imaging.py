@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 
 import hil
-from hil.fibre.link import FibreLink
-from models.metrics import complex_correlation
-from sim.oracle import true_matrix
+from hil.procedures.fibre.link import FibreLink
+from hil_models.metrics import complex_correlation
+from hil_sim.emulation.oracle import true_matrix
 
 
 def show(title: str, result: hil.Result) -> None:

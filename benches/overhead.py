@@ -11,14 +11,14 @@ from itertools import cycle
 
 import numpy as np
 
-from devices.checks import check_codes
-from devices.clock import WallClock
-from devices.contracts import Region
-from devices.drivers.camera import CameraDriver
-from devices.drivers.options import DriverOptions
-from hil.bench import Bench
-from hil.opening import open_bench
-from hil.patterns import SlmPattern
+from hil.bench.bench import Bench
+from hil.bench.opening import open_bench
+from hil.bench.patterns import SlmPattern
+from hil_devices.checks import check_codes
+from hil_devices.clock import WallClock
+from hil_devices.contracts import Region
+from hil_devices.drivers.camera import CameraDriver
+from hil_devices.drivers.options import DriverOptions
 
 PATTERN, FRAME = (512, 512), (256, 256)
 OVERRIDES = {

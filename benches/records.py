@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 import hil
-from hil.fibre.link import FibreLink
+from hil.procedures.fibre.link import FibreLink
 
 
 class Length(hil.Settings):

@@ -173,22 +173,22 @@ def rates():
     from torch.utils._python_dispatch import TorchDispatchMode
 
     import hil
-    import sim.optics.exact
-    from hil.d2nn.design import untrained
-    from hil.d2nn.options import ClassifyOptions
-    from hil.d2nn.training import load_examples, train_masks
-    from hil.fibre.measure import current_matrix
-    from models.projection import closest_images
+    import hil_sim.optics.exact
+    from hil.benchfile.scenarios.classify import ClassifyOptions
+    from hil.calibrate.d2nn.design import untrained
+    from hil.procedures.d2nn.training import load_examples, train_masks
+    from hil.procedures.fibre.measure import current_matrix
+    from hil_models.shaping.projection import closest_images
 
     torch.set_num_threads(1)
     threadpool_limits(1)
-    terms, exact_product = Counter(), sim.optics.exact._product
+    terms, exact_product = Counter(), hil_sim.optics.exact._product
 
     def counted_exact_product(left, right):
         terms[np.ones, np.complex128] += len(left) * right.numel()
         return exact_product(left, right)
 
-    sim.optics.exact._product = counted_exact_product
+    hil_sim.optics.exact._product = counted_exact_product
 
     class Products(TorchDispatchMode):
         def __torch_dispatch__(self, operator, types, arguments=(), keywords=None):

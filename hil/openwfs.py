@@ -5,9 +5,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from openwfs.core import Detector, PhaseSLM
 
-from devices.contracts import Region
-from devices.errors import InputError
-from hil.bench import Bench
+from hil.bench.bench import Bench
+from hil_devices.contracts import Region
+from hil_devices.errors import InputError
 
 
 class Slm(PhaseSLM):

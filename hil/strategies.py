@@ -5,10 +5,10 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.typing import NDArray
 
-from devices.codecs import TAU, GammaTable
-from devices.contracts import Region
-from sim.optics.grid import Grid
-from sim.parts import Fibre
+from hil_devices.codecs import TAU, GammaTable
+from hil_devices.contracts import Region
+from hil_sim.layout.parts import Fibre
+from hil_sim.optics.grid import Grid
 
 Shape = tuple[int, int]
 

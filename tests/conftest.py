@@ -16,7 +16,7 @@ def pytest_runtest_makereport(item):
 @pytest.fixture(scope="session")
 def skip_if_unavailable():
     """A context manager that skips the test, with the reason, when Xvfb or a vendor's library is missing."""
-    from sim.wire.stand_in import Unavailable
+    from hil_sim.emulation.wire.stand_in import Unavailable
 
     @contextmanager
     def skipping():

@@ -89,13 +89,13 @@ class Ours:
 
     def make_job(self) -> dict:
         import hil
-        from models.d2nn.fast import FastPath
-        from models.d2nn.learning import TOLERANCE
-        from models.d2nn.network import Network
-        from models.d2nn.optics import Encoding, Optics
-        from models.d2nn.panel import Panel
-        from models.d2nn.readout import Readout
-        from sim.optics.grid import Grid
+        from hil_models.d2nn.fast import FastPath
+        from hil_models.d2nn.learning import TOLERANCE
+        from hil_models.d2nn.network import Network
+        from hil_models.d2nn.optics import Encoding, Optics
+        from hil_models.d2nn.panel import Panel
+        from hil_models.d2nn.readout import Readout
+        from hil_sim.optics.grid import Grid
 
         data, self.panel = hil.load_images(self.arguments.data, "train"), Panel()
         grid, camera = Grid((SIDE, SIDE), PITCH_M), Grid((CAMERA, CAMERA), PITCH_M)

@@ -7,8 +7,8 @@ SIDE, SPAN_UM = 128, 60.0
 
 
 def ours():
-    from sim.optics.fibre import solve_modes
-    from sim.optics.grid import Grid
+    from hil_sim.optics.fibre import solve_modes
+    from hil_sim.optics.grid import Grid
 
     def work():
         modes = solve_modes(50e-6, 0.22, 532e-9)

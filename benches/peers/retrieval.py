@@ -12,9 +12,9 @@ import time
 import numpy as np
 import torch
 
-from models.retrieval.first_guess import spectral_start
-from models.retrieval.probes import DenseProbes, FourierProbes
-from models.retrieval.rows import impose, retrieve
+from hil_models.matrix.retrieval.first_guess import spectral_start
+from hil_models.matrix.retrieval.probes import DenseProbes, FourierProbes
+from hil_models.matrix.retrieval.rows import impose, retrieve
 
 GOAL = 0.99
 NOISE = 0.05

@@ -3,14 +3,14 @@
 import math
 from collections import Counter
 
-from devices.checks import check_range, check_window
-from devices.contracts import Region
-from devices.errors import InputError
-from devices.specs import CameraSpec, DmdSpec, LaserSpec, MeterSpec, SlmSpec
 from hil.benchfile.tables import BenchFile
-from hil.validation import choose
-from sim.layout import Stop, bends
-from sim.parts import MAX_MODES, Beam, Fibre, Gap, Lens, Part, Reference, Screen, Splitter
+from hil.benchfile.validation import choose
+from hil_devices.checks import check_range, check_window
+from hil_devices.contracts import Region
+from hil_devices.errors import InputError
+from hil_devices.specs import CameraSpec, DmdSpec, LaserSpec, MeterSpec, SlmSpec
+from hil_sim.layout.parts import MAX_MODES, Beam, Fibre, Gap, Lens, Part, Reference, Screen, Splitter
+from hil_sim.layout.routes import Stop, bends
 
 MAX_PANEL_PIXELS = 2**25
 MIN_FOCAL_LENGTH_M = 1e-5

@@ -8,21 +8,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from devices.drivers.options import DriverOptions
-from devices.drivers.registry import SHIPPED as SHIPPED_DRIVERS
-from devices.drivers.registry import check_driver_name, find_driver, kind_of, parse_driver
-from devices.errors import InputError
-from devices.specs import KINDS, MODELS
 from hil.benchfile.consistency import Unread, check_bench
 from hil.benchfile.tables import SETUPS, TRUTHS, BenchFile, DeviceEntry, Document
+from hil.benchfile.validation import choose, import_named, importable, validate, worded
 from hil.scenarios import find_scenario
-from hil.validation import choose, import_named, importable, validate, worded
-from models.files import reading
-from sim.parts import PARTS, Part, Splitter
+from hil_devices.drivers.options import DriverOptions
+from hil_devices.drivers.registry import SHIPPED as SHIPPED_DRIVERS
+from hil_devices.drivers.registry import check_driver_name, find_driver, kind_of, parse_driver
+from hil_devices.errors import InputError
+from hil_devices.specs import KINDS, MODELS
+from hil_models.reading import reading
+from hil_sim.layout.parts import PARTS, Part, Splitter
 
 Overrides = Iterable[str] | Mapping[str, Any]
 
-_PRESETS = Path(__file__).parents[1] / "presets"
+_PRESETS = Path(__file__).with_name("presets")
 _MAX_BYTES = 2**20
 
 

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from devices.specs import KINDS, MODELS
 from hil.benchfile.tables import SETUPS, TRUTHS, Acquisition, Calibrating, Document, Safety
 from hil.scenarios import SHIPPED, Limit, find_scenario
-from sim.faults import Fault
-from sim.parts import PARTS
+from hil_devices.specs import KINDS, MODELS
+from hil_sim.emulation.faults import Fault
+from hil_sim.layout.parts import PARTS
 
 HEADING = "## Every key\n"
 _BOUNDS = {"minimum": "≥", "exclusiveMinimum": ">", "maximum": "≤", "exclusiveMaximum": "<"}

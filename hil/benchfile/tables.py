@@ -7,10 +7,12 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from devices.checks import MAX_BINNING
-from devices.contracts import Region
-from devices.drivers.options import DriverOptions
-from devices.settings import (
+from hil.files.curves import CurveKind
+from hil.scenarios import Limit
+from hil_devices.checks import MAX_BINNING
+from hil_devices.contracts import Region
+from hil_devices.drivers.options import DriverOptions
+from hil_devices.settings import (
     Count,
     Delay,
     Exposure,
@@ -24,13 +26,11 @@ from devices.settings import (
     Side,
     Whole,
 )
-from devices.specs import CameraSpec, Spec
-from hil.files.curves import CurveKind
-from hil.scenarios import Limit
-from sim import truth
-from sim.faults import Fault
-from sim.layout import Layout
-from sim.parts import Part
+from hil_devices.specs import CameraSpec, Spec
+from hil_sim.emulation import truth
+from hil_sim.emulation.faults import Fault
+from hil_sim.layout.parts import Part
+from hil_sim.layout.routes import Layout
 
 PartT = TypeVar("PartT", bound=Part)
 

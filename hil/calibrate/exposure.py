@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.checks import check_range
-from devices.errors import BenchError
-from hil.bench import Bench
-from hil.guards.levels import darkness_error, saturation_error
-from hil.patterns import Step
+from hil.bench.bench import Bench
+from hil.bench.guards.levels import darkness_error, saturation_error
+from hil.bench.patterns import Step
+from hil_devices.checks import check_range
+from hil_devices.errors import BenchError
 
 LONGEST_S = 1.0
 CLIPPED = 0.95

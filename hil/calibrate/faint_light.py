@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.bench import Bench
+from hil.bench.bench import Bench
+from hil.bench.patterns import Step
 from hil.calibrate.exposure import CLIPPED, LONGEST_S, check_follows_exposure
-from hil.patterns import Step
 
 _ROUNDING_SHARE = 0.005  # of a frame's total, that half a count in every pixel may come to
 _LARGEST_STEP = 16

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from devices.errors import BenchError
-from hil.bench import Bench
-from hil.guards.diagnosis import UNSTEADY, change
-from hil.patterns import Pattern
+from hil.bench.bench import Bench
+from hil.bench.guards.diagnosis import UNSTEADY, change
+from hil.bench.patterns import Pattern
+from hil_devices.errors import BenchError
 
 _FIRST_WAITS_S = (0.15, 0.4, 1.0, 2.5)
 _SHORTEST_S = 2e-3

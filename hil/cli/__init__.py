@@ -10,7 +10,7 @@ from typing import Any
 
 import typer
 
-from devices.errors import HilError, InputError
+from hil_devices.errors import HilError, InputError
 
 COMMANDS = [
     "demo", "init", "inspect", "calibrate", "run", "train", "view",

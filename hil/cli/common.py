@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from devices.errors import BenchError
+from hil_devices.errors import BenchError
 
 if TYPE_CHECKING:
-    from hil.result import Result
+    from hil.results.result import Result
 
 BenchOption = Annotated[str, typer.Option("--bench", metavar="PRESET_OR_FILE", help="The bench.")]
 TargetOption = Annotated[

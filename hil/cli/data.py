@@ -14,7 +14,7 @@ def data(
     mirror: Annotated[str | None, typer.Option(help="Address of another server with the same files.")] = None,
 ) -> None:
     """Download a public image set, and check its checksums."""
-    from models.datasets.download import SOURCES, fetch
+    from hil_models.datasets.download import SOURCES, fetch
 
     folder = fetch(name, out, mirror)
     typer.echo(f"{SOURCES[name].credit}. Use it with --data {folder}")

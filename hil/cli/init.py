@@ -11,8 +11,8 @@ def init(
     file: Annotated[Path, typer.Argument(help="The new file.")] = Path("bench.toml"),
 ) -> None:
     """Write a commented bench file to edit."""
-    from devices.errors import InputError
     from hil.benchfile import preset_path
+    from hil_devices.errors import InputError
 
     text = preset_path(preset).read_text(encoding="utf-8")
     try:

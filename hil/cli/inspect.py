@@ -27,12 +27,12 @@ def inspect(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show what was read from a file, and what follows from it. No code that the file names is run."""
-    from devices.errors import InputError
     from hil.benchfile.loading import look_at_bench, preset_names
+    from hil_devices.errors import InputError
 
     path = Path(source)
     if path.suffix.lower() == ".toml" or not (path.suffix or path.exists()) or source in preset_names():
-        from hil.summary import summarise
+        from hil.benchfile.facts import summarise
 
         if key or kind or export or index is not None:
             raise InputError(f"--key, --index, --kind and --export are for data files; {source} is a bench")

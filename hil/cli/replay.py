@@ -16,8 +16,8 @@ def replay(
     device: Annotated[str | None, typer.Option(metavar="cpu|cuda", help="By default, as recorded.")] = None,
 ) -> None:
     """Run a scenario against its record. Fails at the first command, or any metric, that differs."""
-    from hil.records import replay as replaying
-    from hil.runs import save
+    from hil.runs import replay as replaying
+    from hil.runs.running import save
 
     options: dict[str, Any] = {"data": data} if data else {}
     result = replaying.replay(folder, overrides=overrides or [], out=out, compute=device, **options)

@@ -12,7 +12,7 @@ def report(
     out: Annotated[Path | None, typer.Option(help="A new HTML file. By default, one in DIR.")] = None,
 ) -> None:
     """Rebuild a run's report from its record, or compare two runs."""
-    from hil.records import comparison
+    from hil.runs import comparison
 
     page, tables = comparison.report(folder, other, out)
     for table in tables:

@@ -14,7 +14,7 @@ def resume(
     allow_emission: common.EmissionOption = False,
 ) -> None:
     """Continue an interrupted run, if the bench has not moved."""
-    from hil.records import resume as resuming
+    from hil.runs import resume as resuming
 
     with common.progress_bars() as progress:
         result = resuming.resume(

@@ -32,7 +32,7 @@ def run(
     from hil.benchfile import load_bench, with_faults
 
     file = with_faults(load_bench(bench, overrides or []), faults or [])
-    from hil import runs
+    from hil.runs import running as runs
 
     options: dict[str, Any] = {"data": data} if data else {}
     folder = out or runs.new_folder(scenario)

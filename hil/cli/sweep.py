@@ -25,9 +25,9 @@ def sweep(
     device: common.DeviceOption = "cpu",
 ) -> None:
     """Run a scenario over a grid or random draws of any keys. The same command and --out resume it."""
-    from hil.runs import new_folder
-    from hil.sweep import Normal, Uniform, run_sweep
-    from hil.sweep.plan import parse_lists
+    from hil.runs.running import new_folder
+    from hil.runs.sweep import Normal, Uniform, run_sweep
+    from hil.runs.sweep.plan import parse_lists
 
     parse_lists([*(normal or []), *(uniform or [])])  # refuses a key with two distributions
     draws: dict[str, Normal | Uniform] = {}

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from devices.errors import InputError
 from hil.cli import common
+from hil_devices.errors import InputError
 
 if TYPE_CHECKING:
     from hil.benchfile import BenchFile
-    from hil.result import Result
+    from hil.results.result import Result
 
 _MODELS = {
     **{
@@ -47,13 +47,13 @@ def train(
     trained on ideal optics, with those of `classify`, and goes on from a checkpoint in the --out folder.
     """
     from hil.benchfile import load_bench
-    from hil.validation import choose
+    from hil.benchfile.validation import choose
 
     scenario, chosen = choose(_MODELS, model, "the model")
     if model == "d2nn" and (target, seed) != ("sim", 0):
         raise InputError("d2nn trains on ideal optics with a fixed seed, so --target and --seed do not apply")
     file = load_bench(load_bench(bench, {f"limits.{scenario}": _LEARNT[scenario]}), overrides or [])
-    from hil import runs
+    from hil.runs import running as runs
 
     options: dict[str, Any] = {**chosen, **({"data": data} if data else {})}
     folder = out or runs.new_folder(f"train-{model}")
@@ -84,8 +84,8 @@ def _train_d2nn(
     device: str,
     progress: Callable[[str, int, int | None], None],
 ) -> "Result":
-    from hil.d2nn.training import train_d2nn
-    from hil.opening import check_compute
+    from hil.bench.opening import check_compute
+    from hil.procedures.d2nn.training import train_d2nn
     from hil.scenarios import find_scenario
 
     check_compute(device)

@@ -12,8 +12,8 @@ def twin(
     allow_emission: common.EmissionOption = False,
 ) -> None:
     """Measure a fibre bench, and write a bench file whose emulators behave like it."""
-    from hil.runs import new_folder
-    from hil.twin import make_twin
+    from hil.runs.running import new_folder
+    from hil.runs.twin import make_twin
 
     with common.progress_bars() as progress:
         result = make_twin(

@@ -9,12 +9,12 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.errors import InputError
 from hil.files import matlab, stacks
 from hil.files.choices import ask
-from models.datasets.idx import GZIP_START, read_idx
-from models.files import check_size, npz_names, read_npy, read_npz, reading
-from models.pictures import TIFF_STARTS, read_picture
+from hil_devices.errors import InputError
+from hil_models.datasets.idx import GZIP_START, read_idx
+from hil_models.pictures import TIFF_STARTS, read_picture
+from hil_models.reading import check_size, npz_names, read_npy, read_npz, reading
 
 ONLY = "array"
 """The name of the array in a format that has no names."""

@@ -8,12 +8,12 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.errors import InputError
 from hil.files.arrays import open_arrays
 from hil.files.choices import ask
 from hil.files.gamma_checks import check_response
 from hil.files.tables import TextTable, encoding_advice, read_table
 from hil.files.units import unit_of
+from hil_devices.errors import InputError
 
 CurveKind = Literal["lut", "sweep", "phase-rad", "phase-pi", "phase-deg", "phase-waves"]
 
@@ -71,7 +71,9 @@ class Curve:
 
     def _phase_at_greys(self) -> NDArray[np.float64]:
         if self.kind == "sweep":
-            from models.grating_sweep import phase_from_sweep  # SciPy's fitting tools are slow to import
+            from hil_models.calibration.grating_sweep import (
+                phase_from_sweep,  # SciPy's fitting tools are slow to import
+            )
 
             return phase_from_sweep(self.greys, self.values)
         phase = self.values * RADIANS_PER_UNIT[self.kind]

@@ -9,7 +9,6 @@ import h5py
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.errors import InputError
 from hil.files import emva, stacks
 from hil.files.arrays import ONLY, PICTURE, ArrayFile, open_arrays
 from hil.files.curves import Curve, CurveKind, curve_from_table, read_curve
@@ -18,9 +17,10 @@ from hil.files.matrices import chosen_key, read_matrix
 from hil.files.matrix_table import holds_complex
 from hil.files.power_log import PowerLog, is_power_log, log_from_table, read_power_log
 from hil.files.tables import read_table, read_text
-from models.datasets import load_images
-from models.photon_transfer import fit_photon_transfer
-from models.pictures import read_levels
+from hil_devices.errors import InputError
+from hil_models.calibration.photon_transfer import fit_photon_transfer
+from hil_models.datasets import load_images
+from hil_models.pictures import read_levels
 
 Facts = dict[str, Any]
 

@@ -4,10 +4,10 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path, PureWindowsPath
 
-from devices.errors import InputError
 from hil.files.tables import read_text
-from models.photon_transfer import Step, pair_statistics
-from models.pictures import read_levels
+from hil_devices.errors import InputError
+from hil_models.calibration.photon_transfer import Step, pair_statistics
+from hil_models.pictures import read_levels
 
 DESCRIPTOR = "EMVA1288_Data.txt"
 

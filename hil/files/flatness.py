@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.errors import InputError
 from hil.files.arrays import PICTURE, open_arrays
 from hil.files.curves import PHASE_UNITS, RADIANS_PER_UNIT
 from hil.files.matrix_table import counts_up
 from hil.files.tables import TextTable, read_table
 from hil.files.units import unit_of
-from models.files import check_size
-from models.pictures import read_levels
+from hil_devices.errors import InputError
+from hil_models.pictures import read_levels
+from hil_models.reading import check_size
 
 _SANTEC_LEVELS = 1024
 MAX_WAVES = 50

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.errors import InputError
+from hil_devices.errors import InputError
 
 # Panels are sold with 2π to 4.5π. One used far from its design wavelength has half of that, or nearly double.
 MIN_STROKE_PI, MAX_STROKE_PI = 0.9, 8.0

@@ -6,12 +6,12 @@ import numpy as np
 import scipy.io
 from numpy.typing import ArrayLike, NDArray
 
-from devices.errors import InputError
 from hil.files.arrays import ArrayFile, open_arrays
 from hil.files.choices import ask
 from hil.files.matrix_table import matrix_from_table
 from hil.files.tables import read_table
-from models.files import check_size
+from hil_devices.errors import InputError
+from hil_models.reading import check_size
 
 EXPORT_FORMAT = 1
 _EXPORT_MARK = "optics_hil_format"

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.errors import InputError
 from hil.files.tables import TextTable
+from hil_devices.errors import InputError
 
 _IMAGINARY = re.compile(r"[\d(][^a-df-z]*\d\s?[ij]\)?$", re.IGNORECASE)
 _VALUE = re.compile(r"^\W*\d")

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.errors import InputError
 from hil.files.choices import ask
 from hil.files.tables import TextTable, encoding_advice, read_table
 from hil.files.units import unit_of
+from hil_devices.errors import InputError
 
 _WATTS = {"w": 1.0, "watt": 1.0, "watts": 1.0, "mw": 1e-3, "uw": 1e-6, "nw": 1e-9, "pw": 1e-12}
 _DBM = {"dbm": 1e-3}

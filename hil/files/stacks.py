@@ -7,8 +7,8 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 
-from devices.errors import InputError
-from models.files import check_size
+from hil_devices.errors import InputError
+from hil_models.reading import check_size
 
 _MICRO_MANAGER_TAG = 51123
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from devices.errors import InputError
-from models.files import reading
+from hil_devices.errors import InputError
+from hil_models.reading import reading
 
 MAX_TEXT_BYTES = 256 * 2**20
 MAX_TABLE_CELLS = 2**27

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import model_validator
 
-from devices.errors import InputError
-from devices.settings import Number, Settings
-from hil.outcome import Outcome
-from hil.validation import choose, import_named, validate
+from hil.benchfile.validation import choose, import_named, validate
+from hil.results.outcome import Outcome
+from hil_devices.errors import InputError
+from hil_devices.settings import Number, Settings
 
 if TYPE_CHECKING:
-    from hil.bench import Bench
+    from hil.bench.bench import Bench
     from hil.benchfile import BenchFile
 
 SHIPPED = {

@@ -1,18 +1,18 @@
 """`calibrate`: measure the bench, and save what was found."""
 
-from devices.settings import Settings
-from hil.bench import Bench
-from hil.calibrate.fibre import calibrate_fibre, measured_light
-from hil.outcome import Outcome
+from hil.bench.bench import Bench
+from hil.calibrate.fibre.calibration import calibrate_fibre, measured_light
+from hil.results.outcome import Outcome
 from hil.scenarios import scenario
-from sim.parts import Fibre
+from hil_devices.settings import Settings
+from hil_sim.layout.parts import Fibre
 
 
 @scenario(exposure_s=None, settle_s=None, stroke_rad=None)
 def calibrate(bench: Bench, options: Settings) -> Outcome:
     bench.kept.clear()
     if not bench.file.parts_of(Fibre):
-        from hil.calibrate.free_space import free_space_outcome
+        from hil.calibrate.d2nn.calibration import free_space_outcome
 
         return free_space_outcome(bench)
     found = calibrate_fibre(bench)

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from hil.d2nn.options import ClassifyOptions
-from hil.outcome import Outcome
+from hil.benchfile.scenarios.classify import ClassifyOptions
+from hil.procedures.baselines import BASELINE_LIMITS
+from hil.results.outcome import Outcome
 from hil.scenarios import Limit, scenario
-from hil.scenarios.learned import BASELINE_LIMITS
 
 if TYPE_CHECKING:
-    from hil.bench import Bench
+    from hil.bench.bench import Bench
 
 
 @scenario(
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     **BASELINE_LIMITS,
 )
 def classify(bench: "Bench", options: ClassifyOptions) -> Outcome:
-    from hil.d2nn.closed_loop import classify_on_bench  # reading a bench file must not import torch
+    from hil.procedures.d2nn.closed_loop import (
+        classify_on_bench,  # reading a bench file must not import torch
+    )
 
     return classify_on_bench(bench, options)

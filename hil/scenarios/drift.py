@@ -4,12 +4,12 @@ from typing import Annotated
 
 from pydantic import Field
 
-from devices.settings import Count, Positive, Settings
-from hil.bench import Bench
-from hil.fibre.link import FibreLink
-from hil.fibre.measure import check_prediction, matrix_options, measure_matrix, refresh
-from hil.outcome import Curves, Outcome
+from hil.bench.bench import Bench
+from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.measure import check_prediction, matrix_options, measure_matrix, refresh
+from hil.results.outcome import Curves, Outcome
 from hil.scenarios import Limit, scenario
+from hil_devices.settings import Count, Positive, Settings
 
 
 class DriftOptions(Settings):

@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from devices.settings import Count, Settings
-from hil.bench import Bench
+from hil.bench.bench import Bench
 from hil.calibrate.exposure import auto_expose
 from hil.calibrate.faint_light import measure_with_faint_light
-from hil.fibre.ideal_focus import ideal_shares
-from hil.fibre.link import FibreLink
-from hil.fibre.measure import current_matrix
-from hil.outcome import Images, Outcome
+from hil.procedures.fibre.ideal_focus import ideal_shares
+from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.measure import current_matrix
+from hil.results.outcome import Images, Outcome
 from hil.scenarios import Limit, scenario
-from models.complex_focus import sharpest_fields
-from models.projection import conjugate_phases, sharpest_foci
+from hil_devices.settings import Count, Settings
+from hil_models.shaping.complex_focus import sharpest_fields
+from hil_models.shaping.projection import conjugate_phases, sharpest_foci
 
 _SPIRAL_REACH = 0.7  # of the core's radius
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
-from devices.errors import BenchError, DeviceError, MeterCheckError, SafetyError
-from devices.settings import Settings
-from hil.bench import Bench
-from hil.checkups import dark
-from hil.checkups.lit import LitChecks
-from hil.outcome import Exhibit, Images, Outcome, Table
+from hil.bench.bench import Bench
+from hil.procedures.health import dark
+from hil.procedures.health.lit import LitChecks
+from hil.results.outcome import Exhibit, Images, Outcome, Table
 from hil.scenarios import Limit, scenario
+from hil_devices.errors import BenchError, DeviceError, MeterCheckError, SafetyError
+from hil_devices.settings import Settings
 
 
 class Checklist:

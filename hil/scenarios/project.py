@@ -5,25 +5,32 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from devices.errors import InputError
-from devices.settings import Count, File
-from hil.bench import Bench
+from hil.bench.bench import Bench
 from hil.calibrate.exposure import auto_expose
-from hil.fibre.learning import Examples, NetworkOptions, choose_images, greys_of, planned_sizes, read_model
-from hil.fibre.measure import current_matrix
-from hil.fibre.projecting import projector_needs, train_projector
-from hil.fibre.targets import on_core
-from hil.outcome import Images, Outcome
+from hil.procedures.baselines import BASELINE_LIMITS, against_baselines
+from hil.procedures.fibre.learning import (
+    Examples,
+    NetworkOptions,
+    choose_images,
+    greys_of,
+    planned_sizes,
+    read_model,
+)
+from hil.procedures.fibre.measure import current_matrix
+from hil.procedures.fibre.projecting import projector_needs, train_projector
+from hil.procedures.fibre.targets import on_core
+from hil.results.outcome import Images, Outcome
 from hil.scenarios import Limit, scenario
-from hil.scenarios.learned import BASELINE_LIMITS, against_baselines
-from models.baselines import correlation_baseline
-from models.datasets import Split, load_images
-from models.datasets.copies import fingerprints
-from models.imaging.channel import IMAGE_SIDE
-from models.imaging.projector import Projector
-from models.memory import check_memory
-from models.metrics import pearson
-from models.projection import closest_images, inverse_phases
+from hil_devices.errors import InputError
+from hil_devices.settings import Count, File
+from hil_models.datasets import Split, load_images
+from hil_models.datasets.copies import fingerprints
+from hil_models.imaging.channel import IMAGE_SIDE
+from hil_models.imaging.projector import Projector
+from hil_models.learning.baselines import correlation_baseline
+from hil_models.learning.memory import check_memory
+from hil_models.metrics import pearson
+from hil_models.shaping.projection import closest_images, inverse_phases
 
 _LIT = 0.05
 _INSIDE = 0.999

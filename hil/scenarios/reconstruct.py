@@ -7,11 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from devices.settings import Count, File
-from hil.bench import Bench
-from hil.fibre.geometry import footprint
-from hil.fibre.imaging import ImageSender
-from hil.fibre.learning import (
+from hil.bench.bench import Bench
+from hil.benchfile.footprint import footprint
+from hil.calibrate.fibre.panels import fibre_panel
+from hil.procedures.baselines import BASELINE_LIMITS, against_baselines
+from hil.procedures.fibre.imaging import ImageSender
+from hil.procedures.fibre.learning import (
     Examples,
     NetworkOptions,
     choose_images,
@@ -21,23 +22,22 @@ from hil.fibre.learning import (
     training_report,
     weights_file,
 )
-from hil.fibre.link import FibreLink
-from hil.fibre.measure import current_matrix
-from hil.fibre.panels import fibre_panel
-from hil.fibre.targets import IMAGE_SPAN
-from hil.outcome import Exhibit, Images, Outcome
+from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.measure import current_matrix
+from hil.procedures.fibre.targets import IMAGE_SPAN
+from hil.results.outcome import Exhibit, Images, Outcome
 from hil.scenarios import Limit, scenario
-from hil.scenarios.learned import BASELINE_LIMITS, against_baselines
-from models.baselines import correlation_baseline
-from models.datasets import load_images
-from models.datasets.copies import fingerprints, originals
-from models.imaging import pictures
-from models.imaging.channel import IMAGE_SIDE, Task
-from models.imaging.networks import PAPER_BLOCKS, Design, Method, memory_needs
-from models.imaging.reconstructors import Reconstructor
-from models.memory import FLOAT_BYTES, check_memory
-from models.metrics import pearson
-from models.training import Recipe, seeded
+from hil_devices.settings import Count, File
+from hil_models.datasets import load_images
+from hil_models.datasets.copies import fingerprints, originals
+from hil_models.imaging import pictures
+from hil_models.imaging.channel import IMAGE_SIDE, Task
+from hil_models.imaging.networks import PAPER_BLOCKS, Design, Method, memory_needs
+from hil_models.imaging.reconstructors import Reconstructor
+from hil_models.learning.baselines import correlation_baseline
+from hil_models.learning.memory import FLOAT_BYTES, check_memory
+from hil_models.learning.training import Recipe, seeded
+from hil_models.metrics import pearson
 
 _FITTING_IMAGES = 64
 _SHOWN = 4

@@ -1,8 +1,8 @@
 """`tm`: measure the transmission matrix, and test it on patterns that it has not seen."""
 
-from hil.bench import Bench
-from hil.fibre.measure import MatrixOptions, check_prediction, measure_matrix
-from hil.outcome import Outcome
+from hil.bench.bench import Bench
+from hil.procedures.fibre.measure import MatrixOptions, check_prediction, measure_matrix
+from hil.results.outcome import Outcome
 from hil.scenarios import Limit, scenario
 
 

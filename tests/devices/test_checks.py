@@ -1,8 +1,8 @@
 import pytest
 
-from devices.checks import check_region
-from devices.contracts import Region
-from devices.errors import OutOfRangeError
+from hil_devices.checks import check_region
+from hil_devices.contracts import Region
+from hil_devices.errors import OutOfRangeError
 
 SHAPE = (4, 6)
 

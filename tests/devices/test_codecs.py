@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from devices.codecs import TAU, GammaTable, grey_to_planes, plane_weights, quantise_grey
-from devices.errors import InputError
+from hil_devices.codecs import TAU, GammaTable, grey_to_planes, plane_weights, quantise_grey
+from hil_devices.errors import InputError
 
 STEP = TAU / 256
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from devices.codecs import PHASE_STEPS, TAU, GammaTable
+from hil_devices.codecs import PHASE_STEPS, TAU, GammaTable
 
 
 @pytest.mark.parametrize("turns", [-1, 0, 2])

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from devices.contracts import Region
-from devices.errors import InputError
-from hil.opening import open_bench
-from hil.patterns import DmdPattern
+from hil.bench.opening import open_bench
+from hil.bench.patterns import DmdPattern
+from hil_devices.contracts import Region
+from hil_devices.errors import InputError
 
 
 def test_an_exposure_must_hold_whole_periods_of_the_planes():

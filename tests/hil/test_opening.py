@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from devices.contracts import Region
-from devices.errors import InputError
-from hil.opening import open_bench
-from hil.patterns import DmdPattern, SlmPattern
+from hil.bench.opening import open_bench
+from hil.bench.patterns import DmdPattern, SlmPattern
+from hil_devices.contracts import Region
+from hil_devices.errors import InputError
 
 MICRO_MANAGER = {"name": "micromanager", "adapter": "TUCam", "device": "TUCam"}
 QUICK = {f"devices.{name}.setup.settle_s": 0.06 for name in ("slm1", "slm2")}
@@ -52,6 +52,8 @@ def test_a_hardware_sequence_on_the_wire_gives_the_emulators_frames(skip_if_unav
     ],
 )
 def test_a_wrong_request_is_refused_before_any_device_is_opened(monkeypatch, options, complaint):
-    monkeypatch.setattr("hil.opening.locked", lambda drivers: pytest.fail("it went on to open the bench"))
+    monkeypatch.setattr(
+        "hil.bench.opening.locked", lambda drivers: pytest.fail("it went on to open the bench")
+    )
     with pytest.raises(InputError, match=complaint), open_bench("fibre-small", **options):
         pass

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
-from hil.outcome import Outcome
-from hil.result import Result
+from hil.results.outcome import Outcome
+from hil.results.result import Result
 from hil.scenarios import Limit
 
 

@@ -6,8 +6,8 @@ import pytest
 from pydantic import BaseModel
 
 import hil
-from devices.clock import VirtualClock
-from hil.emulation import build_world
+from hil.bench.emulation import build_world
+from hil_devices.clock import VirtualClock
 
 
 def numeric_keys(key, table):

@@ -1,7 +1,7 @@
 import pytest
 
 import hil
-from hil.validation import read_json
+from hil.benchfile.validation import read_json
 
 
 class Stored(hil.Settings):

@@ -11,10 +11,10 @@ from typer.testing import CliRunner
 
 import hil
 from hil.cli import app
-from hil.sweep import SweepResult
-from hil.sweep.plan import parse_lists, plan_points
-from hil.sweep.point import Row
-from hil.sweep.summary import write_csv
+from hil.runs.sweep import SweepResult
+from hil.runs.sweep.plan import parse_lists, plan_points
+from hil.runs.sweep.point import Row
+from hil.runs.sweep.summary import write_csv
 
 distributed = pytest.importorskip("distributed")
 

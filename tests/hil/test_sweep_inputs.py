@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import hil
 from hil.cli import app
-from hil.sweep.point import run_point
+from hil.runs.sweep.point import run_point
 
 FILES = {
     "gamma.csv": "grey,phase_pi\n" + "".join(f"{grey},{grey / 128}\n" for grey in range(256)),
@@ -53,9 +53,9 @@ def lab(tmp_path, monkeypatch):
         (tmp_path / name).write_text(text)
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr("torch.set_num_threads", lambda count: None)
-    monkeypatch.setattr("hil.sweep.running._client", lambda *_: nullcontext())
+    monkeypatch.setattr("hil.runs.sweep.running._client", lambda *_: nullcontext())
     monkeypatch.setattr(
-        "hil.sweep.running._finished",
+        "hil.runs.sweep.running._finished",
         lambda _, job, waiting: ((number, run_point(job, point)) for number, point in waiting.items()),
     )
     yield tmp_path

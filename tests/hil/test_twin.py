@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 
 import hil
-from hil.fibre.link import FibreLink
-from hil.twin.sensor import measure_sensor
-from models.metrics import pearson
+from hil.procedures.fibre.link import FibreLink
+from hil.runs.twin.sensor import measure_sensor
+from hil_models.metrics import pearson
 
 # Unlike both the datasheet and the fit's starting values, so that nothing can be right by default.
 TRUTH = {

@@ -47,7 +47,7 @@ def test_a_bench_that_fails_to_close_fails_everywhere(tmp_path, record):
 
 def test_a_replay_with_other_metrics_fails_everywhere(tmp_path, monkeypatch):
     assert verdicts(tmp_path / "run", "run", "tm", "--bench", "fibre-small") == (0, True, False)
-    monkeypatch.setattr("hil.fibre.measure.pearson", lambda first, second: first[:, 0] * 0 + 0.999)
+    monkeypatch.setattr("hil.procedures.fibre.measure.pearson", lambda first, second: first[:, 0] * 0 + 0.999)
     assert verdicts(tmp_path / "again", "replay", str(tmp_path / "run")) == (1, False, True)
 
 
@@ -66,7 +66,7 @@ def test_a_scenario_cannot_write_over_its_verdict(tmp_path):
 
 def test_a_record_of_another_version_names_the_one_that_replays_it(tmp_path, monkeypatch):
     with monkeypatch.context() as older:
-        older.setattr("hil.records.recording.metadata.version", lambda package: "0.2.0")
+        older.setattr("hil.runs.records.recording.metadata.version", lambda package: "0.2.0")
         hil.run("health", "fibre-small", out=tmp_path)
     with pytest.raises(hil.ReplayError, match=r"Replay or resume it with 0\.2\.0"):
         hil.replay(tmp_path, "calibrate")

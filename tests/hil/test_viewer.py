@@ -6,8 +6,8 @@ from urllib.request import ProxyHandler, build_opener
 import pytest
 
 import hil
-from hil.viewer.live import LiveView
-from hil.viewer.server import ViewServer
+from hil.cli.viewer.live import LiveView
+from hil.cli.viewer.server import ViewServer
 
 pytestmark = pytest.mark.sim
 

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from models.baselines import accuracy_baseline, correlation_baseline
-from models.datasets import load_images
-from models.datasets.copies import fingerprints, unseen
-from models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design, memory_needs
-from models.memory import MAX_BYTES
+from hil_models.datasets import load_images
+from hil_models.datasets.copies import fingerprints, unseen
+from hil_models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design, memory_needs
+from hil_models.learning.baselines import accuracy_baseline, correlation_baseline
+from hil_models.learning.memory import MAX_BYTES
 
 
 @pytest.mark.parametrize("count", [4, 12])

@@ -6,18 +6,18 @@ import numpy as np
 import pytest
 import torch
 
-from devices.codecs import GammaTable
-from models.d2nn.budget import imperfect
-from models.d2nn.fast import FastPath
-from models.d2nn.learning import Hardening, learn, tune_regions
-from models.d2nn.lenses import imaging_settings, solve_gaps, system
-from models.d2nn.network import Network
-from models.d2nn.optics import Encoding, Optics
-from models.d2nn.panel import Panel
-from models.d2nn.readout import Readout
-from models.datasets import load_images
-from models.training import Recipe
-from sim.optics.grid import Grid
+from hil_devices.codecs import GammaTable
+from hil_models.d2nn.budget import imperfect
+from hil_models.d2nn.fast import FastPath
+from hil_models.d2nn.learning import Hardening, learn, tune_regions
+from hil_models.d2nn.lenses import imaging_settings, solve_gaps, system
+from hil_models.d2nn.network import Network
+from hil_models.d2nn.optics import Encoding, Optics
+from hil_models.d2nn.panel import Panel
+from hil_models.d2nn.readout import Readout
+from hil_models.datasets import load_images
+from hil_models.learning.training import Recipe
+from hil_sim.optics.grid import Grid
 
 ENCODING = Encoding(side=12)
 READOUT = Readout.centred(10, 4, 10, (56, 56))

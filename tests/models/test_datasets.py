@@ -14,8 +14,8 @@ import numpy as np
 import pytest
 import tifffile
 
-from devices.errors import InputError
-from models.datasets import download, load_images, read_idx
+from hil_devices.errors import InputError
+from hil_models.datasets import download, load_images, read_idx
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (20, 5, 7), dtype=np.uint8)
 LABELS = np.arange(20, dtype=np.uint8) % 4

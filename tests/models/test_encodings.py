@@ -1,8 +1,15 @@
 import numpy as np
 import pytest
 
-from models.encodings import encode_amplitudes, encode_fields, fit_crosstalk, lee_hologram, spread, stripes
-from sim.physics.liquid_crystal import blur, crosstalk_kernel
+from hil_models.shaping.encodings import (
+    encode_amplitudes,
+    encode_fields,
+    fit_crosstalk,
+    lee_hologram,
+    spread,
+    stripes,
+)
+from hil_sim.emulation.physics.liquid_crystal import blur, crosstalk_kernel
 
 MACRO_PX = 8
 RNG = np.random.default_rng(0)

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import tifffile
 
-from devices.errors import BenchError
-from models.gamma_fit import fit_gamma
-from models.holography import Sideband, find_carrier
-from models.metrics import complex_correlation, pearson
+from hil_devices.errors import BenchError
+from hil_models.calibration.gamma_fit import fit_gamma
+from hil_models.matrix.holography import Sideband, find_carrier
+from hil_models.metrics import complex_correlation, pearson
 
 
 def test_a_known_field_comes_back_from_its_hologram():

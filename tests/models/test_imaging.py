@@ -2,12 +2,12 @@ import pytest
 import torch
 from torch import nn
 
-from models.datasets import load_images
-from models.imaging import networks
-from models.imaging.channel import Channel
-from models.imaging.pictures import varied
-from models.imaging.reconstructors import Reconstructor, correlations
-from models.training import Recipe
+from hil_models.datasets import load_images
+from hil_models.imaging import networks
+from hil_models.imaging.channel import Channel
+from hil_models.imaging.pictures import varied
+from hil_models.imaging.reconstructors import Reconstructor, correlations
+from hil_models.learning.training import Recipe
 
 CORE = torch.ones(24, 24, dtype=torch.bool)
 IMAGES = load_images(None, "test").images[:700]

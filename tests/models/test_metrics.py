@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from models.metrics import pearson
+from hil_models.metrics import pearson
 
 
 def test_a_blank_image_correlates_zero_and_leaves_the_others_alone():

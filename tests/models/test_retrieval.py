@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 import torch
 
-from devices.errors import InputError
-from models.phase_stepping import align_rows
-from models.retrieval.first_guess import first_guess
-from models.retrieval.probes import FourierProbes
-from models.retrieval.refresh import refresh_matrix
-from models.retrieval.row_phases import SecondPlane, fit_row_phases
-from models.retrieval.rows import retrieve, retrieve_matrix
-from sim.optics.fibre import solve_modes
-from sim.optics.grid import Grid
-from sim.optics.propagation import transfer
-from sim.optics.rays import gap
+from hil_devices.errors import InputError
+from hil_models.matrix.phase_stepping import align_rows
+from hil_models.matrix.retrieval.first_guess import first_guess
+from hil_models.matrix.retrieval.probes import FourierProbes
+from hil_models.matrix.retrieval.refresh import refresh_matrix
+from hil_models.matrix.retrieval.row_phases import SecondPlane, fit_row_phases
+from hil_models.matrix.retrieval.rows import retrieve, retrieve_matrix
+from hil_sim.optics.fibre import solve_modes
+from hil_sim.optics.grid import Grid
+from hil_sim.optics.propagation import transfer
+from hil_sim.optics.rays import gap
 
 WAVELENGTH_M = 532e-9
 SAMPLES = Grid((22, 22), 1e-6)
@@ -70,7 +70,7 @@ def test_three_frames_an_input_retrieve_most_rows():
 
 
 def test_the_first_guess_is_nearly_right_in_a_dozen_steps(monkeypatch):
-    monkeypatch.setattr("models.retrieval.first_guess.MAX_STEPS", 12)
+    monkeypatch.setattr("hil_models.matrix.retrieval.first_guess.MAX_STEPS", 12)
     probes, truth = FourierProbes(255, sampling=9), noise(0, 32, 256)
     amplitudes = torch.tensor(np.abs(truth @ fields_of(probes).T), dtype=torch.float32)
     amplitudes /= amplitudes.square().mean(1, keepdim=True).sqrt()
@@ -105,7 +105,7 @@ def test_restarts_rescue_stalled_rows(monkeypatch):
         return np.sum(correlation(found.matrix, truth, 1) < 0.99)
 
     rescued = failures()
-    monkeypatch.setattr("models.retrieval.rows.RESTARTS", 0)
+    monkeypatch.setattr("hil_models.matrix.retrieval.rows.RESTARTS", 0)
     assert rescued < failures() / 3
 
 

@@ -4,9 +4,9 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
-from devices.errors import InputError
-from models.training import Checkpoint, Recipe, split, train
-from models.weights import Weights, load_weights, save_weights
+from hil_devices.errors import InputError
+from hil_models.learning.training import Checkpoint, Recipe, split, train
+from hil_models.learning.weights import Weights, load_weights, save_weights
 
 RECIPE = Recipe(epochs=4, batch_size=16, learning_rate=0.2, validation=20)
 GEOMETRY = {"wavelength_m": 532e-9, "camera.shape": (64, 64)}

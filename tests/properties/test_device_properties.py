@@ -4,16 +4,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import hil
-from devices.codecs import TAU, grey_to_planes, plane_weights
-from devices.specs import CameraSpec
 from hil import strategies
-from sim.medium import step_index_medium
-from sim.optics.exact import ExactMatrix
-from sim.optics.fibre import solve_modes
-from sim.optics.grid import Grid
-from sim.physics.mirrors import plane_times
-from sim.physics.sensor import Sensor
-from sim.truth import CameraTruth
+from hil_devices.codecs import TAU, grey_to_planes, plane_weights
+from hil_devices.specs import CameraSpec
+from hil_sim.emulation.medium import step_index_medium
+from hil_sim.emulation.physics.mirrors import plane_times
+from hil_sim.emulation.physics.sensor import Sensor
+from hil_sim.emulation.truth import CameraTruth
+from hil_sim.optics.exact import ExactMatrix
+from hil_sim.optics.fibre import solve_modes
+from hil_sim.optics.grid import Grid
 
 
 @given(strategies.gamma_tables(), strategies.phases())

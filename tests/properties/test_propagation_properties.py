@@ -5,10 +5,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sim.optics.angular_spectrum import AngularSpectrum
-from sim.optics.grid import Grid
-from sim.optics.propagation import transfer
-from sim.optics.rays import gap, lens, relay
+from hil_sim.optics.angular_spectrum import AngularSpectrum
+from hil_sim.optics.grid import Grid
+from hil_sim.optics.propagation import transfer
+from hil_sim.optics.rays import gap, lens, relay
 
 WAVELENGTH = 515e-9
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 from scipy import constants, special
 
-from devices.clock import VirtualClock
-from devices.contracts import Region
-from devices.errors import DeviceError, DeviceTimeoutError, OutOfRangeError
+from hil.bench.emulation import build_world
 from hil.benchfile.loading import bench_from_table
-from hil.emulation import build_world
+from hil_devices.clock import VirtualClock
+from hil_devices.contracts import Region
+from hil_devices.errors import DeviceError, DeviceTimeoutError, OutOfRangeError
 
 WAVELENGTH_M, PITCH_M, SHAPE = 500e-9, 10e-6, (32, 48)
 WHOLE = Region(0, 0, *SHAPE)

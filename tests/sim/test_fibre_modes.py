@@ -3,10 +3,10 @@ import pytest
 import torch
 from scipy import linalg, special
 
-from sim.medium import step_index_medium
-from sim.optics.fibre import solve_modes
-from sim.optics.grid import Grid
-from sim.parts import Fibre
+from hil_sim.emulation.medium import step_index_medium
+from hil_sim.layout.parts import Fibre
+from hil_sim.optics.fibre import solve_modes
+from hil_sim.optics.grid import Grid
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,8 @@
 import pytest
 
-from devices.specs import MODELS
-from sim.layout import Layout
-from sim.parts import Attenuator, Splitter
+from hil_devices.specs import MODELS
+from hil_sim.layout.parts import Attenuator, Splitter
+from hil_sim.layout.routes import Layout
 
 
 def test_a_splitters_branch_gets_the_power_that_the_path_does_not():

@@ -7,11 +7,11 @@ import pytest
 import torch
 from scipy.special import fresnel
 
-from sim.optics.angular_spectrum import AngularSpectrum
-from sim.optics.coarse_turn import coarse_turn
-from sim.optics.grid import Grid
-from sim.optics.propagation import transfer
-from sim.optics.rays import gap, lens, relay
+from hil_sim.optics.angular_spectrum import AngularSpectrum
+from hil_sim.optics.coarse_turn import coarse_turn
+from hil_sim.optics.grid import Grid
+from hil_sim.optics.propagation import transfer
+from hil_sim.optics.rays import gap, lens, relay
 
 WAVELENGTH = 515e-9
 PAPER_GAPS = (0.1656, 0.2499, 0.1545)

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import hil
-from devices.clock import VirtualClock
+from hil.bench.emulation import build_world
 from hil.benchfile.loading import bench_from_table
-from hil.emulation import build_world
+from hil_devices.clock import VirtualClock
 
 WAVELENGTH_M, PITCH_M = 1e-6, 40e-6
 CAMERA = {"kind": "camera", "shape": [64, 128], "pitch_m": PITCH_M}

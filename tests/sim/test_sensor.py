@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from devices.contracts import Region
-from devices.specs import CameraSpec
-from sim.physics.sensor import Sensor, digitise, draw_electrons
-from sim.truth import CameraTruth
+from hil_devices.contracts import Region
+from hil_devices.specs import CameraSpec
+from hil_sim.emulation.physics.sensor import Sensor, digitise, draw_electrons
+from hil_sim.emulation.truth import CameraTruth
 
 DRAWS = 1_000_000
 

@@ -8,7 +8,7 @@ import torch
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import hil
-from sim.workers import run_jobs, single_threaded
+from hil_sim.workers import run_jobs, single_threaded
 
 
 def thread_counts(_=None):

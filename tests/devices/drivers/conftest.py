@@ -3,14 +3,14 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from devices.clock import VirtualClock, WallClock
-from devices.contracts import Frames
-from devices.drivers.registry import parse_driver
-from devices.specs import KINDS
-from sim import truth as truths
-from sim.layout import Layout
-from sim.wire.stand_in import stand_in
-from sim.world import World
+from hil_devices.clock import VirtualClock, WallClock
+from hil_devices.contracts import Frames
+from hil_devices.drivers.registry import parse_driver
+from hil_devices.specs import KINDS
+from hil_sim.emulation import truth as truths
+from hil_sim.emulation.wire.stand_in import stand_in
+from hil_sim.emulation.world import World
+from hil_sim.layout.routes import Layout
 
 SPECS = {
     "laser": {"max_power_w": 0.1, "warm_up_s": 0.0},

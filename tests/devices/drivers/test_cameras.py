@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
-from devices.clock import WallClock
-from devices.contracts import Region
-from devices.drivers.registry import open_driver, parse_driver
-from devices.errors import DeviceError, DeviceTimeoutError
-from devices.specs import CameraSpec
-from hil.conformance import check_conformance
+from hil.bench.conformance import check_conformance
+from hil_devices.clock import WallClock
+from hil_devices.contracts import Region
+from hil_devices.drivers.registry import open_driver, parse_driver
+from hil_devices.errors import DeviceError, DeviceTimeoutError
+from hil_devices.specs import CameraSpec
 
 pytestmark = pytest.mark.wire
 

@@ -2,9 +2,9 @@ import dataclasses
 
 import pytest
 
-from devices.drivers.registry import SHIPPED
-from devices.specs import KINDS
-from hil.conformance import check_conformance
+from hil.bench.conformance import check_conformance
+from hil_devices.drivers.registry import SHIPPED
+from hil_devices.specs import KINDS
 
 PAIRS = [(name, kind) for name, driver in SHIPPED.items() for kind in driver.classes]
 

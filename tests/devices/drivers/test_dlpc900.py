@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from devices.contracts import Region
-from devices.drivers.dlpc900_image import encode_image
-from devices.errors import DeviceError, DeviceTimeoutError
+from hil_devices.contracts import Region
+from hil_devices.drivers.dlpc900_image import encode_image
+from hil_devices.errors import DeviceError, DeviceTimeoutError
 
 pytestmark = pytest.mark.wire
 
@@ -17,7 +17,7 @@ PLANE, REGION = np.ones((1, 2, 3), bool), Region(0, 0, 2, 3)
 @pytest.fixture(scope="module")
 def protocol(skip_if_unavailable):
     with skip_if_unavailable():
-        from sim.wire import dlpc900
+        from hil_sim.emulation.wire import dlpc900
 
     return dlpc900
 

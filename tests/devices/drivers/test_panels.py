@@ -5,12 +5,12 @@ import time
 import numpy as np
 import pytest
 
-from devices.clock import WallClock
-from devices.codecs import grey_to_planes
-from devices.contracts import Region
-from devices.drivers.registry import open_driver, parse_driver
-from devices.errors import DeviceError, OutOfRangeError
-from devices.specs import SlmSpec
+from hil_devices.clock import WallClock
+from hil_devices.codecs import grey_to_planes
+from hil_devices.contracts import Region
+from hil_devices.drivers.registry import open_driver, parse_driver
+from hil_devices.errors import DeviceError, OutOfRangeError
+from hil_devices.specs import SlmSpec
 
 pytestmark = pytest.mark.wire
 

@@ -4,10 +4,10 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from devices.clock import WallClock
-from devices.drivers.registry import SHIPPED, open_driver, parse_driver
-from devices.errors import DeviceError, InputError
-from devices.specs import ShutterSpec
+from hil_devices.clock import WallClock
+from hil_devices.drivers.registry import SHIPPED, open_driver, parse_driver
+from hil_devices.errors import DeviceError, InputError
+from hil_devices.specs import ShutterSpec
 
 THIRD_PARTY = """
 from devices.drivers.options import DriverOptions
@@ -72,7 +72,7 @@ def test_a_serial_port_may_go_by_its_own_name(typed, address):
 
 def test_tables_are_checked_without_any_vendor_library():
     vendors = {"pygame", "pypylon", "pymmcore_plus", "pyvisa", "ALP4", "hid", "slmsuite", "cv2", "torch"}
-    script = f"import sys, devices.drivers.registry; assert not {vendors} & set(sys.modules)"
+    script = f"import sys, hil_devices.drivers.registry; assert not {vendors} & set(sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hil
-from hil.calibrate.free_space import calibrate_free_space
+from hil.calibrate.d2nn.calibration import calibrate_free_space
 
 # A tilt of a backplane cannot be told from an offset, so here they are flat and the DMD is on the axis.
 PLAIN = {

@@ -7,8 +7,8 @@ import pytest
 from typer.testing import CliRunner
 
 import hil
+from hil.calibrate.d2nn.design import nominal_optics
 from hil.cli import app
-from hil.d2nn.design import nominal_optics
 from hil.scenarios.classify import classify
 
 BRIEF = {"adapt_epochs": 0, "fine_tune_images": 0, "region_images": 0, "uncalibrated_images": 0}
@@ -25,7 +25,7 @@ def digits():
 def plain_reports(monkeypatch):
     """Drawing a report takes longer than these runs."""
     monkeypatch.setattr(
-        "hil.report.write_report", lambda results, path: path.write_text(str(results[0].passed))
+        "hil.results.report.write_report", lambda results, path: path.write_text(str(results[0].passed))
     )
 
 
@@ -111,7 +111,7 @@ def test_a_killed_training_is_finished_by_the_same_command(data, tmp_path, monke
         (folder / "checkpoint.safetensors.partial").write_bytes(b"cut")
     else:
         with monkeypatch.context() as patch:
-            patch.setattr("hil.report.write_report", killed)
+            patch.setattr("hil.results.report.write_report", killed)
             assert train(folder, data=data).exit_code
         masks = (folder / "masks.safetensors").read_bytes()
         assert "another training run" in train(folder, data=data, epochs=4).output

@@ -5,9 +5,9 @@ import pytest
 from pytest import approx
 
 import hil
-from hil import emulation
-from hil.fibre.link import FibreLink
-from sim import oracle
+from hil.bench import emulation
+from hil.procedures.fibre.link import FibreLink
+from hil_sim.emulation import oracle
 
 WIDE_CORE = {"optics.fibre.core_diameter_m": 25e-6, "optics.input_relay.magnification": 25e-6 / 96 / 8e-6}
 

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 import hil
-from hil.fibre.link import FibreLink
-from hil.fibre.measure import current_matrix
-from models.metrics import complex_correlation
-from sim.oracle import true_matrix
+from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.measure import current_matrix
+from hil_models.metrics import complex_correlation
+from hil_sim.emulation.oracle import true_matrix
 
 pytestmark = pytest.mark.sim
 
@@ -62,7 +62,7 @@ def test_gamma_calibration_and_drift_tracking_each_halve_the_error(preset, tmp_p
 
 @pytest.mark.parametrize("preset", ["fibre-small", pytest.param("fibre", marks=pytest.mark.slow)])
 def test_frames_are_the_same_at_any_chunk_size_and_thread_count(preset, monkeypatch):
-    monkeypatch.setattr("sim.world._THREADED_SAMPLES", 0)
+    monkeypatch.setattr("hil_sim.emulation.world._THREADED_SAMPLES", 0)
 
     def digest(chunk, threads, seed=0):
         torch.set_num_threads(threads)

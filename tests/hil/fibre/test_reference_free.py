@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import hil
-from hil.fibre.link import FibreLink
-from hil.fibre.measure import current_matrix
-from models.metrics import complex_correlation
-from sim.oracle import true_matrix
+from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.measure import current_matrix
+from hil_models.metrics import complex_correlation
+from hil_sim.emulation.oracle import true_matrix
 
 SMALL_DMD = {
     "devices.dmd.shape": [192, 256],

@@ -8,10 +8,10 @@ import pytest
 import scipy.io
 import tifffile
 
-from devices.errors import InputError
 from hil.files.describe import describe
 from hil.files.flatness import read_flatness
 from hil.files.matrices import read_matrix, write_matrix
+from hil_devices.errors import InputError
 
 MATRIX = np.random.default_rng(0).normal(size=(30, 30, 2)) @ [1, 1j]
 STACK = np.random.default_rng(0).integers(0, 4096, (6, 16, 20), dtype=np.uint16)

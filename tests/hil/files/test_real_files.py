@@ -3,8 +3,8 @@
 import pytest
 from pytest import approx
 
-from devices.errors import InputError
 from hil.files.describe import describe
+from hil_devices.errors import InputError
 
 READINGS = [
     ("meadowlark_8bit_tab.lut", None, {"drive_code_at_grey": {"0": 98, "128": 126, "255": 255}}),

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from devices.errors import InputError
 from hil.files.curves import read_curve, read_gamma
 from hil.files.power_log import read_power_log
+from hil_devices.errors import InputError
 
 GREYS = np.arange(256)
 PHASE = 2.2 * np.pi * (GREYS / 255) ** 1.3

@@ -4,7 +4,7 @@ from itertools import count
 import pytest
 
 import hil
-from hil.records import journal
+from hil.runs.records import journal
 
 
 @pytest.fixture(scope="session")
@@ -16,7 +16,7 @@ def whole_run(tmp_path_factory):
 @pytest.fixture
 def no_reports(whole_run, monkeypatch):
     """Drawing a report takes longer than the run."""
-    monkeypatch.setattr("hil.report.write_report", lambda results, path: None)
+    monkeypatch.setattr("hil.results.report.write_report", lambda results, path: None)
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 import hil
 from hil.cli import app
-from hil.records.store import open_record
+from hil.runs.records.store import open_record
 
 WITHOUT_CHECKSUMS = Path(__file__).with_name("format-1.h5")
 

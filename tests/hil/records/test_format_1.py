@@ -8,7 +8,7 @@ import numpy as np
 
 import hil
 from hil.benchfile.loading import bench_from_table
-from hil.records.comparison import report
+from hil.runs.comparison import report
 
 FIXTURE = Path(__file__).with_name("format-1.h5")
 BENCH = {

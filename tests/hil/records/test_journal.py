@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hil.records.journal import JournalledFile, recover
+from hil.runs.records.journal import JournalledFile, recover
 
 BEFORE = bytes(range(100))
 WRITES = st.lists(

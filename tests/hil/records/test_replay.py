@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 import hil
 from hil.cli import app
-from hil.records.comparison import report
+from hil.runs.comparison import report
 
 
 def test_recording_changes_no_frame(whole_run):
@@ -26,7 +26,7 @@ def test_plain_h5py_reads_the_frames_and_what_they_were_taken_with(whole_run):
 
 
 def test_a_replay_gives_exactly_the_same_result_and_opens_no_device(whole_run, monkeypatch):
-    monkeypatch.setattr("hil.emulation.World", None)
+    monkeypatch.setattr("hil.bench.emulation.World", None)
     assert hil.replay(whole_run.folder).to_json() == whole_run.to_json()
 
 
@@ -49,7 +49,7 @@ def test_a_scenario_that_stops_early_fails(whole_run):
 
 def test_the_command_fails_on_a_changed_metric(whole_run, monkeypatch):
     assert CliRunner().invoke(app, ["replay", str(whole_run.folder)]).exit_code == 0
-    monkeypatch.setattr("hil.fibre.measure.pearson", lambda first, second: np.array([0.999]))
+    monkeypatch.setattr("hil.procedures.fibre.measure.pearson", lambda first, second: np.array([0.999]))
     changed = CliRunner().invoke(app, ["replay", str(whole_run.folder)])
     assert changed.exit_code == 1 and "and is now 0.999" in changed.output
 

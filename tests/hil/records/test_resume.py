@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import hil
-from hil.records.resume import ResumeError
-from hil.records.store import RecordError, open_record, open_writer
+from hil.runs.records.store import RecordError, open_record, open_writer
+from hil.runs.resume import ResumeError
 
 pytestmark = pytest.mark.usefixtures("no_reports")
 
@@ -64,7 +64,7 @@ def test_a_full_disk_keeps_every_chunk_and_the_run_resumes(tmp_path, whole_run, 
 
 
 def test_a_resumed_run_renders_little_again_and_replays(interrupted, whole_run, monkeypatch):
-    from sim.emulators.camera import CameraEmulator
+    from hil_sim.emulation.emulators.camera import CameraEmulator
 
     rendered, develop = [], CameraEmulator._develop
     monkeypatch.setattr(CameraEmulator, "_develop", lambda *args: rendered.append(1) or develop(*args))
@@ -96,7 +96,7 @@ def test_a_run_that_lost_a_device_resumes_and_keeps_the_evidence(tmp_path, whole
 
 def test_real_devices_get_their_settings_back(tmp_path, monkeypatch):
     """Emulators take the path of real devices: opened afresh, dirty, and idle until the hand-over."""
-    monkeypatch.setattr("hil.records.resume._Emulated", sys.modules["hil.records.resume"]._Real)
+    monkeypatch.setattr("hil.runs.resume._Emulated", sys.modules["hil.runs.resume"]._Real)
     with pytest.raises(KeyboardInterrupt):
         hil.run("tm", "fibre-small", out=tmp_path, progress=stop_at(1))
     assert hil.resume(tmp_path).passed

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import tomli_w
 
-from devices.clock import WallClock
+from hil.bench.emulation import build_world
 from hil.benchfile import load_bench
-from hil.emulation import build_world
-from sim.wire.stand_in import Shared, stand_in
+from hil_devices.clock import WallClock
+from hil_sim.emulation.wire.stand_in import Shared, stand_in
 
 LIGHTS = """
 format = 1

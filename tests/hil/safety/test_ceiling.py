@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from devices.errors import SafetyError
-from hil import emulation
+from hil.bench import emulation
+from hil.bench.opening import open_bench
 from hil.benchfile.loading import bench_from_table, load_bench
-from hil.opening import open_bench
+from hil_devices.errors import SafetyError
 
 GLASS = {"kind": "diffuser", "shape": [8, 8], "pitch_m": 8e-6}
 

@@ -11,8 +11,8 @@ from contextlib import contextmanager
 
 import pytest
 
-from devices.errors import SafetyError
-from hil.opening import open_bench
+from hil.bench.opening import open_bench
+from hil_devices.errors import SafetyError
 
 pytestmark = pytest.mark.wire
 

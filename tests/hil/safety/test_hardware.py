@@ -7,13 +7,13 @@ import sys
 
 import pytest
 
-from devices.clock import WallClock
-from devices.drivers.registry import open_driver
-from devices.errors import BenchError, InputError, SafetyError
+from hil.bench.opening import open_bench
+from hil.bench.safety.lock import locked
+from hil.bench.safety.session import Session
 from hil.benchfile import load_bench
-from hil.opening import open_bench
-from hil.safety.lock import locked
-from hil.safety.session import Session
+from hil_devices.clock import WallClock
+from hil_devices.drivers.registry import open_driver
+from hil_devices.errors import BenchError, InputError, SafetyError
 
 pytestmark = pytest.mark.wire
 
@@ -25,7 +25,7 @@ def test_health(bench):
 
 
 def command(*arguments, folder):
-    from sim.wire.screen import SOFTWARE_RENDERING
+    from hil_sim.emulation.wire.screen import SOFTWARE_RENDERING
 
     return subprocess.run(
         [sys.executable, "-m", *map(str, arguments)],

@@ -3,10 +3,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from devices.errors import DeviceError, SafetyError
-from devices.specs import MODELS
-from hil.opening import open_bench
-from hil.safety.session import Session
+from hil.bench.opening import open_bench
+from hil.bench.safety.session import Session
+from hil_devices.errors import DeviceError, SafetyError
+from hil_devices.specs import MODELS
 
 SPECS = {
     "camera": MODELS["basler-aca1920-40um"],

@@ -1,0 +1,1 @@
+"""An open bench: its devices, the acquisition loop, the guards and the safety measures."""

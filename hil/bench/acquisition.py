@@ -1,0 +1,263 @@
+"""The acquisition loop: show, wait until settled, trigger, read."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from hil.bench.events import log
+from hil.bench.guards.dips import frames_to_confirm
+from hil.bench.guards.levels import Darkness
+from hil.bench.patterns import DmdPattern, Pattern, SlmPattern, Step, look_alike, patterns_of
+from hil_devices.contracts import Frames
+from hil_devices.errors import BenchError, DeviceError, DeviceTimeoutError, InputError
+
+if TYPE_CHECKING:
+    from hil.bench.bench import Bench
+
+BLOCK_FRAMES = 256
+BLOCK_BYTES = 2**26
+
+FixedStep = list[Pattern]
+"""A step whose patterns are our own copies, each with its panel's name."""
+
+
+class TransientError(BenchError):
+    """Frames that cannot be trusted, but may come right if they are taken again."""
+
+
+class Acquirer:
+    """Frames come in blocks. A block is the unit of checks and retries; a chunk only that of reads."""
+
+    def __init__(self, bench: "Bench") -> None:
+        self._bench, self._state = bench, bench.state
+        self._settings = bench.file.acquisition
+        self._newest: dict[str, np.ndarray] = {}
+        self.noisy: set[str] = set()
+        """The cameras known to have noise, whose frames therefore never repeat."""
+        self.retries: list[str] = []
+        self.frames = 0
+        self.digest = hashlib.sha256()
+
+    def panel_of(self, pattern: Pattern) -> str:
+        return self._bench.name_of("slm" if isinstance(pattern, SlmPattern) else "dmd", pattern.device)
+
+    def fix(self, step: Step) -> FixedStep:
+        """Take a step's pixels as they are now."""
+        return [pattern.fixed(self.panel_of(pattern)) for pattern in patterns_of(step)]
+
+    def show(self, step: Step) -> None:
+        self._send(self.fix(step))
+
+    def _send(self, step: Iterable[Pattern]) -> None:
+        """Send the patterns that are not up already."""
+        for pattern in step:
+            showing = self._state.showing.get(panel := str(pattern.device))
+            if showing is None or not look_alike(showing.pattern, pattern):
+                self._state.send(panel, pattern)
+
+    def settle(self, wait_s: float | None = None) -> None:
+        """Let each panel have its own wait since its last pattern, or else `wait_s`."""
+        bench = self._bench
+        settled_s = [
+            showing.sent_s + (bench.settle_s[name] if wait_s is None else wait_s)
+            for name, showing in self._state.showing.items()
+        ]
+        bench.clock.sleep(max(settled_s, default=0.0) - bench.clock.now())
+
+    @contextmanager
+    def keeping_patterns(self) -> Iterator[None]:
+        """Put back afterwards what the panels show now."""
+        before = self._state.patterns().values()
+        try:
+            yield
+        except BenchError:
+            with suppress(DeviceError):
+                self._send(before)
+            raise
+        self._send(before)
+
+    def blocks(self, steps: Iterable[Step], camera: str, settle_s: float | None = None) -> Iterator[Frames]:
+        return (self.take(block, camera, settle_s) for block in self.split(steps, camera))
+
+    def split(self, steps: Iterable[Step], camera: str) -> Iterator[Iterator[FixedStep]]:
+        """The steps in blocks, each of which must be taken before the next is asked for."""
+        fixed = self._fixed_steps([steps] if isinstance(steps, SlmPattern | DmdPattern) else steps)
+        for first in fixed:
+            frame_bytes = 2 * math.prod(self._bench.view(camera).region.shape)
+            step_bytes = sum(pattern.pixels.nbytes for pattern in first)
+            size = min(BLOCK_FRAMES, max(1, BLOCK_BYTES // (frame_bytes + step_bytes)))
+            yield chain([first], islice(fixed, size - 1))
+
+    def _fixed_steps(self, steps: Iterable[Step]) -> Iterator[FixedStep]:
+        changes = self._state.changes
+        before = changes.total()
+        for step in steps:
+            if changes.total() != before:
+                raise InputError(
+                    "a generator of steps changed a device. It runs during the frame before, and not again "
+                    "for a retry: yield only patterns, and change devices between calls to bench.measure"
+                )
+            yield self.fix(step)
+            before = changes.total()
+
+    def take(
+        self,
+        steps: Iterator[FixedStep],
+        camera: str,
+        settle_s: float | None = None,
+        dark: Darkness | None = None,
+    ) -> Frames:
+        """One block's frames, taken again after a transient fault. With `dark`, a dip in the light is one."""
+        before, taken = self._state.patterns().values(), list[FixedStep]()
+
+        def replayable() -> Iterator[FixedStep]:
+            yield from tuple(taken)
+            for step in steps:
+                taken.append(step)
+                yield step
+
+        for attempt in range(self._settings.retries + 1):
+            try:
+                if attempt:
+                    self._send(before)
+                frames = self._checked(self._take(replayable(), camera, settle_s), camera)
+                if dark:
+                    self._confirm_totals(frames, [list(before), *taken], camera, dark)
+                break
+            except (TransientError, DeviceTimeoutError) as error:
+                if attempt == self._settings.retries:
+                    raise type(error)(f"{error} (still so after {attempt} retries)") from None
+                self.note_retry(error)
+        self.frames += len(frames)
+        self.digest.update(np.ascontiguousarray(frames.pixels, "<u2").data)
+        return frames
+
+    def _confirm_totals(self, frames: Frames, history: list[FixedStep], camera: str, dark: Darkness) -> None:
+        """`history` is what was up before the block, and then each of its steps."""
+        totals = dark.totals(frames.pixels)
+        if not (allowed := frames_to_confirm(totals, dark.faintest * math.sqrt(dark.mean.size))):
+            return
+        # A step leaves out the panels that keep their pattern.
+        steps = [list({p.device: p for p in chain(*history[: index + 2])}.values()) for index in allowed]
+        with self.keeping_patterns():
+            again = dark.totals(self.take(iter(steps), camera).pixels)
+        for (index, change), total in zip(allowed.items(), again, strict=True):
+            if abs(total - totals[index]) > change:
+                raise TransientError(
+                    f"{camera}: the light dimmed or flared: one pattern gave {totals[index]:.3g} counts in "
+                    f"all, and then {total:.3g}; look for something that crosses the beam"
+                )
+
+    def note_retry(self, error: BenchError) -> None:
+        self.retries.append(f"after frame {self.frames}: {error}")
+        log.warning("retry", frame=self.frames, cause=str(error))
+
+    def _take(self, steps: Iterator[FixedStep], camera: str, settle_s: float | None) -> list[Frames]:
+        pacer = self._bench.file.devices[camera].setup.triggered_by
+        if pacer and settle_s is None and hasattr(self._bench.devices[pacer], "play"):
+            listed = list(steps)
+            if sequence := self._as_sequence(listed, pacer, camera):
+                return self._play(sequence, pacer, camera)
+            steps = iter(listed)
+        return self._step(steps, camera, settle_s)
+
+    def _step(self, steps: Iterator[FixedStep], name: str, settle_s: float | None) -> list[Frames]:
+        bench, camera = self._bench, self._bench.devices[name]
+        exposure_s = bench.view(name).exposure_s
+        timeout_s = exposure_s + self._settings.timeout_s
+        camera.arm()
+        chunks, triggered_s = [], []
+        step = next(steps, None)
+        while step is not None:
+            self._send(step)
+            self._check_periods(name, exposure_s)
+            self.settle(settle_s)
+            triggered_s.append(bench.clock.now())
+            camera.trigger()
+            step = next(steps, None)  # prepared while the camera exposes
+            camera.wait(timeout_s)
+            if step is None or len(triggered_s) == self._settings.chunk:
+                chunks.append(camera.read(len(triggered_s), timeout_s))
+                if self._settings.guards and (early_s := max(triggered_s - chunks[-1].times_s)) > 1e-3:
+                    raise TransientError(
+                        f"{name}: a stale frame, exposed {early_s * 1e3:.0f} ms before its trigger; "
+                        "turn off the camera's free-running mode"
+                    )
+                triggered_s = []
+        return chunks
+
+    def _check_periods(self, camera: str, exposure_s: float) -> None:
+        for dmd, showing in self._state.showing.items():
+            pattern, period_s = showing.pattern, showing.period_s
+            if (
+                isinstance(pattern, DmdPattern)
+                and len(pattern.planes) > 1
+                and self._settings.guards
+                and abs(math.remainder(exposure_s, period_s)) > exposure_s / 200
+            ):
+                raise InputError(
+                    f"{camera}: an exposure of {exposure_s:g} s cuts the {period_s:g} s period of {dmd}'s "
+                    "planes and would see wrong greys; use a whole number of periods"
+                )
+
+    def _as_sequence(self, steps: Sequence[FixedStep], pacer: str, camera: str) -> list[DmdPattern]:
+        """The steps as a hardware sequence, if each is one exposure of that DMD alone."""
+        alone = [step[0] for step in steps if len(step) == 1]
+        sequence = [each for each in alone if isinstance(each, DmdPattern) and each.device == pacer]
+        if len(sequence) != len(steps) or len({(p.region, tuple(p.durations_s)) for p in sequence}) > 1:
+            return []
+        fits = math.isclose(sum(sequence[0].durations_s), self._bench.view(camera).exposure_s, rel_tol=0.002)
+        return sequence if fits and len(sequence) > 1 else []
+
+    def _play(self, sequence: Sequence[DmdPattern], pacer: str, name: str) -> list[Frames]:
+        dmd, camera, view = self._bench.devices[pacer], self._bench.devices[name], self._bench.view(name)
+        first = sequence[0]
+        rest_s = view.region.height * view.binning * camera.spec.line_time_s + 1e-3
+        size = max(1, min(self._settings.chunk, dmd.spec.max_planes // len(first.planes)))
+        self.settle()
+        camera.arm(external=True)
+        chunks = []
+        for start in range(0, len(sequence), size):
+            planes = np.stack([pattern.planes for pattern in sequence[start : start + size]])
+            dmd.play(planes, first.durations_s, first.region, rest_s)
+            chunks.append(camera.read(len(planes), view.exposure_s + self._settings.timeout_s))
+        self._send(sequence[-1:])  # a sequence ends dark, but a panel keeps its last pattern
+        return chunks
+
+    def _checked(self, chunks: Sequence[Frames], camera: str) -> Frames:
+        frames = Frames.join(chunks)
+        pixels, counters, bits = frames.pixels, frames.counters, frames.bits
+        if not self._settings.guards:
+            return frames
+        if len(gaps := np.flatnonzero(counters != np.arange(len(counters)))):
+            raise TransientError(
+                f"{camera}: a dropped frame: number {counters[gaps[0]]} came in place of {gaps[0]}; "
+                "check its cable and the port's bandwidth"
+            )
+        if (top := int(pixels.max())) >= 2**bits:
+            raise BenchError(
+                f"{camera}: a pixel reads {top}, more than {bits} bits can hold, so its pixels are "
+                "left-aligned or packed; choose a right-aligned pixel format"
+            )
+        if camera in self.noisy:
+            for previous, frame in zip([self._newest.get(camera), *pixels], pixels, strict=False):
+                if previous is not None and _repeats(previous, frame, bits):
+                    raise TransientError(
+                        f"{camera}: a stale frame, identical to the one before it, noise and all; "
+                        "its driver is reusing a buffer or holding a frame in its queue"
+                    )
+        self._newest[camera] = pixels[-1].copy()
+        return frames
+
+
+def _repeats(previous: np.ndarray, frame: np.ndarray, bits: int) -> bool:
+    middle = len(frame) // 2
+    if previous.shape != frame.shape or not np.array_equal(previous[middle], frame[middle]):
+        return False
+    # Clipped pixels have no noise to tell two frames apart.
+    return np.array_equal(previous, frame) and int(((frame > 0) & (frame < 2**bits - 1)).sum()) > 64

@@ -1,0 +1,280 @@
+"""An open bench: what a scenario sees, on every target."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from hil.bench.acquisition import Acquirer
+from hil.bench.guards.levels import Darkness, check_levels
+from hil.bench.guards.sentinel import Sentinel
+from hil.bench.lighting import Lighting
+from hil.bench.patterns import DmdPattern, SlmPattern, Step, enlarge
+from hil.bench.state import BenchState, View
+from hil.benchfile import BenchFile
+from hil.files.curves import read_gamma
+from hil.files.flatness import read_flatness
+from hil.results.outcome import Exhibit
+from hil_devices.clock import Clock
+from hil_devices.codecs import TAU, GammaTable
+from hil_devices.contracts import Camera, Dmd, Frames, Laser, PhaseModulator, PowerMeter, Region
+from hil_devices.errors import DeviceTimeoutError, InputError
+from hil_sim.noise import keyed_rng
+
+if TYPE_CHECKING:
+    from hil.results.result import Result
+    from hil.scenarios import Scenario
+
+Value = TypeVar("Value")
+
+_DARK_FRAMES = 4
+_SATURATED = 1e-3
+
+
+class Bench:
+    UNCALIBRATED_SETTLE_S: ClassVar = {"slm": 0.3, "dmd": 0.05}
+
+    def __init__(
+        self,
+        file: BenchFile,
+        devices: Mapping[str, Any],
+        clock: Clock,
+        target: str,
+        seed: int = 0,
+        compute: str = "cpu",
+    ) -> None:
+        """Use `hil.open_bench` to get one. `compute` is the torch device for the models."""
+        self.file = file.nominal()
+        self.clock, self.target, self.seed, self.compute = clock, target, seed, compute
+        # A driver closes its shutter on opening. An emulator starts as someone else left it, open.
+        self.state = BenchState(self.file, devices, clock, shutters_open=target == "sim")
+        self.devices = self.state.devices
+        self._names = {entry.kind: file.names(entry.kind) for entry in file.devices.values()}
+        self.settle_s: dict[str, float] = {}
+        self.gamma: dict[str, GammaTable] = {}
+        self.flatness_rad: dict[str, NDArray] = {}
+        self.kept: dict[Any, Any] = {}
+        """What earlier steps measured and later ones may reuse, such as the calibration and the matrix."""
+        self.exhibits: list[Exhibit] = []
+        """Pictures from steps taken on the way, such as a calibration, for the report of the present run."""
+        self.notes: list[str] = []
+        self.on_progress: Callable[[str, int, int | None], None] = lambda label, done, total: None
+        self.on_result: Callable[[Result], None] = lambda result: None
+        self.reopen: Callable[[], AbstractContextManager[Bench]] | None = None
+        """On `sim`, opens a second set of the same emulators."""
+        self.acquirer = Acquirer(self)
+        self.lighting = Lighting(self)
+        self.sentinel = Sentinel(self)
+        self._darks: dict[tuple[str, View], Darkness] = {}
+        for name, entry in file.devices.items():
+            if entry.kind in self.UNCALIBRATED_SETTLE_S:
+                given_s = entry.setup.settle_s
+                self.settle_s[name] = self.UNCALIBRATED_SETTLE_S[entry.kind] if given_s is None else given_s
+            if entry.kind == "slm":
+                self._load_corrections(name, entry.spec, entry.setup)
+
+    def _load_corrections(self, name: str, spec: Any, setup: Any) -> None:
+        self.gamma[name] = GammaTable.linear(spec.bits)
+        if setup.gamma_table:
+            self.gamma[name] = GammaTable(read_gamma(setup.gamma_table, setup.gamma_kind, setup.gamma_key))
+            if (count := len(self.gamma[name].phase_rad)) != 2**spec.bits:
+                raise InputError(f"{setup.gamma_table} has {count} codes, but {name} has {2**spec.bits}")
+        if setup.flatness:
+            self.flatness_rad[name] = read_flatness(setup.flatness, spec.shape, setup.flatness_key)
+
+    def names(self, kind: str) -> list[str]:
+        """The devices of one kind, in the order in which light meets them."""
+        return self._names.get(kind, [])
+
+    def name_of(self, kind: str, name: str | None = None) -> str:
+        """`name` if it is a device of that kind; by default, the first such device."""
+        names = self.names(kind)
+        if not names or (name is not None and name not in names):
+            raise InputError(
+                f"the bench {self.file.name!r} has no {kind}" + (f" named {name!r}" if name else "")
+            )
+        return name or names[0]
+
+    @property
+    def slm(self) -> PhaseModulator:
+        return self.devices[self.name_of("slm")]
+
+    @property
+    def dmd(self) -> Dmd:
+        return self.devices[self.name_of("dmd")]
+
+    @property
+    def camera(self) -> Camera:
+        return self.devices[self.name_of("camera")]
+
+    @property
+    def laser(self) -> Laser:
+        return self.devices[self.name_of("laser")]
+
+    @property
+    def meter(self) -> PowerMeter:
+        return self.devices[self.name_of("meter")]
+
+    def rng(self, purpose: str) -> np.random.Generator:
+        """Random numbers that follow the run's seed, and differ for each purpose."""
+        return keyed_rng(self.seed, f"scenario {purpose}")
+
+    def phase_pattern(
+        self, phase_rad: ArrayLike, region: Region | None = None, *, zoom: int = 1, slm: str | None = None
+    ) -> SlmPattern:
+        """Encode phases through the gamma table and the flatness correction. By default they are centred."""
+        name, phase = self.name_of("slm", slm), np.asarray(phase_rad)
+        if phase.ndim != 2 or np.iscomplexobj(phase):
+            raise InputError(
+                f"a phase pattern is real, with rows and columns, not {phase.dtype} {phase.shape}"
+            )
+        if phase.dtype.kind in "bu" or (phase.dtype.kind == "i" and np.abs(phase).max(initial=0) > TAU):
+            raise InputError(
+                f"phase_pattern takes radians, and these {phase.dtype} values look like grey levels: show "
+                "them with hil.SlmPattern(codes, region), or convert them to radians as floats"
+            )
+        shape = phase.shape[0] * zoom, phase.shape[1] * zoom
+        region = Region(*region) if region else Region.centred(shape, self.devices[name].spec.shape)
+        if name in self.flatness_rad:
+            phase, zoom = enlarge(phase, zoom) + self.flatness_rad[name][region.slices], 1
+        return SlmPattern(enlarge(self.gamma[name].encode(phase), zoom), region, name)
+
+    def view(self, camera: str | None = None) -> View:
+        """A camera's present settings. At first they are the bench file's."""
+        name = self.name_of("camera", camera)
+        device, setup, state = self.devices[name], self.file.devices[name].setup, self.state
+        if state.applied(name, "set_window") is None:
+            first = setup.search_window(device.spec), setup.binning
+            device.set_window(*state.last_applied(name, "set_window") or first)
+        if state.applied(name, "set_exposure") is None:
+            device.set_exposure(state.last_applied(name, "set_exposure") or setup.exposure_s)
+        region, binning = state.applied(name, "set_window")
+        return View(region, binning, state.applied(name, "set_exposure"))
+
+    def set_view(
+        self,
+        camera: str | None = None,
+        *,
+        region: Region | None = None,
+        binning: int | None = None,
+        exposure_s: float | None = None,
+    ) -> View:
+        """Change some of a camera's settings, and return what it applied."""
+        name, old = self.name_of("camera", camera), self.view(camera)
+        binning = binning or old.binning
+        region = Region(*(region or (edge * old.binning // binning for edge in old.region)))
+        if (region, binning) != (old.region, old.binning):
+            self.devices[name].set_window(region, binning)
+        if exposure_s not in (None, old.exposure_s):
+            self.devices[name].set_exposure(exposure_s)
+        return self.view(name)
+
+    @contextmanager
+    def keeping_view(self, camera: str | None = None) -> Iterator[None]:
+        """Put the camera's settings back afterwards."""
+        old = self.view(camera)
+        try:
+            yield
+        finally:
+            self.set_view(camera, region=old.region, binning=old.binning, exposure_s=old.exposure_s)
+
+    def dark(self, camera: str | None = None) -> NDArray[np.float32]:
+        """The mean frame without light at the present settings, measured when first needed."""
+        return self.darkness(camera).mean
+
+    def darkness(self, camera: str | None = None) -> Darkness:
+        """That frame, with its noise and its hot pixels."""
+        key = name, _ = self.name_of("camera", camera), self.view(camera)
+        if key not in self._darks:
+            with self.lighting.darkened():
+                frames = Frames.join(self.acquirer.blocks([()] * _DARK_FRAMES, name))
+            if np.count_nonzero(frames.pixels[0] != frames.pixels[-1]) > 32:
+                self.acquirer.noisy.add(name)
+            if len(self._darks) >= 8:
+                del self._darks[next(iter(self._darks))]
+            self._darks[key] = Darkness.of(name, frames)
+        return self._darks[key]
+
+    def show(self, step: Step) -> None:
+        """Put patterns up without taking a frame, and wait until they have settled."""
+        self.acquirer.show(step)
+        self.acquirer.settle()
+
+    def snap(self, steps: Iterable[Step], camera: str | None = None, settle_s: float | None = None) -> Frames:
+        """A few frames that may be dark or saturated, for the steps that find out how bright the light is."""
+        name = self.name_of("camera", camera)
+        self.view(name)
+        self.lighting.on()
+        return Frames.join(self.acquirer.blocks(steps, name, settle_s))
+
+    def acquire(
+        self,
+        steps: Iterable[Step],
+        camera: str | None = None,
+        *,
+        label: str | None = None,
+        count: int | None = None,
+        saturated: float = _SATURATED,
+    ) -> Iterator[Frames]:
+        """One guarded frame for each step, streamed in blocks of up to 256.
+
+        Args:
+            label: Shows a progress bar, over `count` steps if they are a generator.
+            saturated: The share of pixels that may saturate on average. One frame may have ten times that.
+        """
+        if isinstance(steps, SlmPattern | DmdPattern):
+            steps = [steps]
+        if isinstance(steps, Sequence):  # the caller may edit it before the stream gets there
+            copies = {key: self.acquirer.fix(step) for key, step in {id(s): s for s in steps}.items()}
+            steps = [copies[id(step)] for step in steps]
+        return self._stream(steps, camera, label=label, count=count, saturated=saturated)
+
+    def _stream(
+        self,
+        steps: Iterable[Step],
+        camera: str | None,
+        *,
+        label: str | None = None,
+        count: int | None = None,
+        saturated: float = _SATURATED,
+    ) -> Iterator[Frames]:
+        name = self.name_of("camera", camera)
+        total, done = len(steps) if isinstance(steps, Sized) else count, 0
+        guards = self.file.acquisition.guards
+        for block in self.acquirer.split(steps, name):
+            dark = self.darkness(name)  # between blocks, the caller may have changed any setting
+            self.lighting.on()
+            frames = self.acquirer.take(block, name, dark=dark if guards else None)
+            if guards:
+                check_levels(self, name, frames, dark, saturated)
+                self.sentinel.check_if_due()
+            done += len(frames)
+            if label:
+                self.on_progress(label, done, total)
+            yield frames
+
+    def measure(
+        self, steps: Iterable[Step], camera: str | None = None, **options: Any
+    ) -> NDArray[np.float32]:
+        """All of `acquire`'s frames [step, row, column], less the dark frame."""
+        dark = self.dark(camera)
+        blocks = [frames.pixels - dark for frames in self._stream(steps, camera, **options)]
+        return np.concatenate(blocks) if blocks else np.empty((0, *dark.shape), np.float32)
+
+    def ask(self, query: Callable[[], Value]) -> Value:
+        """Ask an instrument, again if its reply is late."""
+        for _ in range(self.file.acquisition.retries):
+            try:
+                return query()
+            except DeviceTimeoutError as error:
+                self.acquirer.note_retry(error)
+        return query()
+
+    def run(self, scenario: "str | Scenario", *, out: Path | str | None = None, **options: Any) -> "Result":
+        """Run a scenario with `options` on top of the bench file's, and save it in the new folder `out`."""
+        from hil.runs.running import run_on
+
+        return run_on(self, scenario, options, out)

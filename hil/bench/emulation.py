@@ -1,0 +1,33 @@
+"""Builds the emulated world that a bench file describes."""
+
+from numpy.typing import NDArray
+
+from hil.benchfile import BenchFile
+from hil.files.flatness import read_flatness
+from hil.files.matrices import read_matrix, read_modes
+from hil.files.power_log import read_power_log
+from hil_devices.clock import Clock
+from hil_sim.emulation.truth import LaserTruth, SlmTruth
+from hil_sim.emulation.world import World
+from hil_sim.layout.parts import Fibre
+
+
+def build_world(file: BenchFile, clock: Clock, seed: int = 0, compute: str = "cpu") -> World:
+    truths = {name: entry.truth for name, entry in file.devices.items()}
+    arrays: dict[str, dict[str, NDArray]] = {}
+    for name, truth in truths.items():
+        if isinstance(truth, SlmTruth) and truth.flatness:
+            arrays[name] = {"flatness": read_flatness(truth.flatness, key=truth.flatness_key)}
+        if isinstance(truth, LaserTruth) and truth.power_log:
+            log = read_power_log(truth.power_log, truth.power_log_key)
+            arrays[name] = {"times_s": log.times_s, "relative_power": log.relative_power()}
+    for name, fibre in file.parts_of(Fibre).items():
+        if matrix := fibre.emulator.matrix:
+            arrays[name] = {
+                "matrix": read_matrix(matrix, fibre.emulator.matrix_key, fibre.emulator.matrix_index),
+                **(read_modes(fibre.emulator.modes) if fibre.emulator.modes else {}),
+            }
+    world = World(file.layout, truths, arrays, clock, seed, compute)
+    for fault in file.faults:
+        world.inject(fault)
+    return world

@@ -1,0 +1,1 @@
+"""What a bench file may say about each scenario."""

@@ -1,0 +1,1 @@
+"""The calibration of a bench with a fibre."""

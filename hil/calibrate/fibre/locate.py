@@ -1,0 +1,131 @@
+"""Where a fibre's core lies on the camera, and on the panel."""
+
+import math
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from hil.bench.bench import Bench
+from hil.bench.guards.diagnosis import change
+from hil.bench.patterns import Pattern, Step
+from hil.benchfile.footprint import footprint
+from hil.calibrate.exposure import auto_expose
+from hil_devices.contracts import Region
+from hil_devices.errors import BenchError
+
+_SPECKLE_FILL = 0.42  # leaves room for the rare grain that is twice as bright as any in a few frames
+_QUARTER_SIGMAS = 0.6745  # how far beyond a blurred edge the level falls to a quarter
+
+
+def find_spot(image: NDArray, grain_px: float) -> tuple[tuple[float, float], float]:
+    """The centre and diameter of the largest lit area in a mean of speckle frames."""
+    smooth = cv2.GaussianBlur(cv2.medianBlur(image.astype(np.float32), 3), (0, 0), grain_px / 2)
+    level = 0.25 * np.median(smooth[smooth > 0.15 * smooth.max()])
+    labels, _ = ndimage.label(smooth > level)
+    areas = np.bincount(labels.ravel())
+    areas[0] = 0
+    rows, columns = np.nonzero(labels == areas.argmax())
+    return (float(rows.mean()), float(columns.mean())), 2 * math.sqrt(len(rows) / math.pi)
+
+
+def sharp_diameter(lit_px: float, grain_px: float) -> float:
+    """The diameter of a disc for which `find_spot` gave `lit_px`, since its blur moves the edge out."""
+    return lit_px - 2 * _QUARTER_SIGMAS * grain_px / 2
+
+
+def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
+    """Set a camera's window round the fibre's light, and its exposure for speckle."""
+    light, setup = footprint(bench.file, camera), bench.file.devices[camera].setup
+    search = setup.search_window(bench.devices[camera].spec)
+    bench.set_view(camera, region=search, binning=setup.binning)
+    auto_expose(bench, speckles[:1], camera, _SPECKLE_FILL)
+    centre, diameter_px = find_spot(bench.measure(speckles, camera).mean(axis=0), 0.5 / light.bandwidth)
+    if not 0.7 < diameter_px / light.diameter_px < 1.35:
+        raise BenchError(
+            f"{camera}: the fibre's light is {diameter_px:.0f} pixels across, but the bench file gives "
+            f"{light.diameter_px:.0f}. Check the focus, the core's diameter and the magnification"
+        )
+    # Room for the light's tails, however large the core has turned out to be.
+    side = 16 * math.ceil(
+        max(light.diameter_px + 2.5 / light.bandwidth, diameter_px + 1.5 / light.bandwidth) / 16
+    )
+    radius_px = sharp_diameter(diameter_px, 0.5 / light.bandwidth) / 2
+    if any(
+        not radius_px + 0.5 <= at <= size - 1.5 - radius_px
+        for at, size in zip(centre, search.shape, strict=True)
+    ):
+        raise BenchError(f"{camera}: the fibre's light is cut by the edge of the sensor or window; centre it")
+    height, width = (min(side, size) for size in search.shape)
+    # Multiples of four suit most cameras' window steps.
+    top, left = (
+        start + min(max(4 * round((at - extent / 2) / 4), 0), size - extent)
+        for start, at, extent, size in zip(search[:2], centre, (height, width), search.shape, strict=True)
+    )
+    window = bench.set_view(camera, region=Region(top, left, height, width)).region
+    cropped, _ = find_spot(bench.measure(speckles, camera).mean(axis=0), 0.5 / light.bandwidth)
+    if (moved_px := math.dist(np.add(cropped, window[:2]), np.add(centre, search[:2]))) > 2:
+        raise BenchError(
+            f"{camera}: the core moved by {moved_px:.0f} pixels when the window was cropped, so the window "
+            "is shifted or an axis is flipped; turn off the camera's own mirroring and centring"
+        )
+
+
+def check_window_moves(bench: Bench, camera: str) -> None:
+    """With a lit, structured frame on show: moving the window must move it the other way."""
+    region, step = bench.view(camera).region, 4
+    if min(region.top, region.left) >= step:
+        (here,) = bench.measure([()], camera)
+        with bench.keeping_view(camera):
+            bench.set_view(camera, region=region._replace(top=region.top - step, left=region.left - step))
+            (there,) = bench.measure([()], camera)
+        if change(here[:-step, :-step], there[step:, step:]) > min(change(here, there), 0.6):
+            raise BenchError(
+                f"{camera}: the image does not follow when the window is moved, so the window is shifted or "
+                "an axis is flipped; turn off the camera's own mirroring and centring"
+            )
+
+
+def find_beam(
+    bench: Bench, panel: str, base: Pattern, disturb: Callable[[tuple[slice, ...]], Pattern]
+) -> tuple[float, float]:
+    """The panel pixel that feeds the middle of the fibre: where a changed band changes the frame most.
+
+    Args:
+        disturb: Gives `base` with the pixels in some slices changed.
+    """
+    diameter_px = footprint(bench.file, panel).diameter_px
+    centre, widths_px = [], []
+    for axis, side in enumerate(bench.devices[panel].spec.shape):
+        start, end = 0.0, float(side)
+        for width in (diameter_px / 2, diameter_px / 10):
+            edges = np.unique(np.arange(start, end + width, width).clip(0, side).round().astype(int))
+            bands = ((slice(None),) * axis + (slice(a, b),) for a, b in pairwise(edges))
+            steady = bench.measure([base] * 2).reshape(2, -1)
+            frames = bench.measure(disturb(band) for band in bands).reshape(len(edges) - 1, -1)
+            noise, *response = (_unexplained(steady[0], frame) for frame in (steady[1], *frames))
+            if max(response) < 4 * noise:
+                raise BenchError(
+                    f"{panel}: no part of the panel changes the frame; check that the beam meets it"
+                )
+            weights = (np.array(response) - 0.1 * max(response)).clip(0)
+            middle = float(np.average((edges[:-1] + edges[1:] - 1) / 2, weights=weights))
+            start, end = middle - 0.7 * diameter_px, middle + 0.7 * diameter_px
+        centre.append(round(middle, 2))
+        spread = np.average(((edges[:-1] + edges[1:] - 1) / 2 - middle) ** 2, weights=weights)
+        widths_px.append(4 * math.sqrt(spread))  # a disc's diameter
+    if not 0.85 < (ratio := np.mean(widths_px) / diameter_px) < 1.15:
+        bench.notes.append(
+            f"{panel}: the fibre takes light from an area {ratio:.2f} times as wide as the bench file gives. "
+            "Check the desktop's scaling, the beam's width and the magnification."
+        )
+    return centre[0], centre[1]
+
+
+def _unexplained(steady: NDArray, frame: NDArray) -> float:
+    """The power of the change in a frame, apart from a change in brightness."""
+    steady, frame = steady.astype(float), frame.astype(float)
+    return float(frame @ frame - (frame @ steady) ** 2 / (steady @ steady))

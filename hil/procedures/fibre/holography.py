@@ -1,0 +1,111 @@
+"""Measuring the matrix against an off-axis reference arm."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.calibrate.exposure import auto_expose
+from hil.procedures.fibre.link import FibreLink
+from hil.results.outcome import Images
+from hil_devices.contracts import Frames
+from hil_devices.errors import BenchError
+from hil_models.matrix.bases import Basis, step_angles
+from hil_models.matrix.holography import Sideband, drift_phase, find_bandwidth, find_carrier
+from hil_models.matrix.transmission import TransmissionMatrix
+
+_LONGEST_UNTRACKED_S = 0.5
+_OFFSET_PROBES = 4
+_FRAMES_PER_GROUP = 216  # with their anchors, one block of the acquisition loop
+
+
+def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every: int) -> TransmissionMatrix:
+    """Each probe is shown at `steps` phases, and an anchor pattern at least every `track_every` frames."""
+    bench = link.bench
+    frame_s = max(bench.settle_s.values()) + bench.view().exposure_s
+    track_every = min(track_every, math.ceil(_LONGEST_UNTRACKED_S / frame_s))
+    with bench.keeping_view(), bench.lighting.reference():
+        bright = [basis.phases(probe, 0.0) for probe in (0, 1)]
+        auto_expose(
+            bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=0.7
+        )
+        sideband, reference = _find_reference(link, np.angle(basis.rest))
+        # Probes that step every input leave only the offset unstepped. The pixel basis has none of its own.
+        whole = np.exp(1j * link.random_phases(_OFFSET_PROBES, "offset")).astype(np.complex64)
+        responses, offset = _probe(
+            link, Basis(np.vstack([basis.probes, whole]), basis.rest), sideband, steps, track_every
+        )
+        scale = np.sqrt(link.calibration.exposure_s / bench.view().exposure_s) / reference[link.outputs]
+    coefficients = basis.solve(responses[:-_OFFSET_PROBES])
+    power = (np.abs(coefficients) ** 2).mean(axis=1)
+    fields = sideband.fields(np.vstack([offset, coefficients.T]), sideband.centre(power), link.outputs)
+    fields *= scale.astype(np.float32)
+    return TransmissionMatrix(np.ascontiguousarray(fields[1:].T), fields[0], link.inputs, link.outputs)
+
+
+def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray]:
+    """The sideband whose phase follows the panel's, and the reference's amplitude."""
+    bench = link.bench
+    phases = link.random_phases(8, "carrier")
+    with bench.lighting.reference(False):
+        speckles = link.frames(phases)
+    holograms = link.frames(phases)
+    alone = cv2.GaussianBlur((holograms - speckles).mean(axis=0), (0, 0), 0.6 / link.light.bandwidth)
+    if alone[link.core].min() < 0.2 * speckles[:, link.core].mean():
+        raise BenchError(f"{bench.lighting.arms[0]}: the reference arm gives too little light over the core")
+    fringes = holograms - speckles - alone
+    bandwidth = find_bandwidth(fringes)
+    row, column = find_carrier(fringes, bandwidth)
+    # The speckle's own spectrum reaches two bandwidths, and the sideband one more. Past half a cycle a
+    # pixel the spectrum wraps round, so the sideband can also meet its mirror image.
+    to_mirror = math.hypot(*(min(2 * abs(cycles), 1 - 2 * abs(cycles)) for cycles in (row, column)))
+    if np.hypot(row, column) < 2.7 * bandwidth or to_mirror < 1.9 * bandwidth:
+        raise BenchError(
+            f"the reference arm's carrier, ({row:.2f}, {column:.2f}) cycles a pixel, is not clear of the "
+            f"speckle's own spectrum: tilt the arm to at least {3 * bandwidth:.2f} along a diagonal"
+        )
+    shape = holograms.shape[1:]
+    before, stepped, after = Sideband(shape, (row, column), bandwidth).coefficients(
+        link.frames(anchor + np.array([[0], [np.pi / 2], [0]]))
+    )
+    sign = 1 if np.vdot(before + after, stepped).imag > 0 else -1
+    spectrum = np.log10(np.abs(np.fft.fftshift(np.fft.fft2(holograms[0]))) + 1)
+    bench.exhibits.append(
+        Images("Off-axis holography", [("hologram", holograms[0]), ("log spectrum", spectrum)])
+    )
+    return Sideband(shape, (sign * row, sign * column), bandwidth), np.sqrt(alone.clip(1e-6))
+
+
+def _probe(
+    link: FibreLink, basis: Basis, sideband: Sideband, steps: int, track_every: int
+) -> tuple[NDArray, NDArray]:
+    """Each probe's sideband, and the offset's."""
+    bench, anchor = link.bench, np.angle(basis.rest)
+    angles, rng = step_angles(steps), bench.rng("step order")
+    first, responses, offsets = None, [], []
+    size = max(1, _FRAMES_PER_GROUP // steps)
+    for start in range(0, len(basis.probes), size):
+        probes = range(start, min(start + size, len(basis.probes)))
+        # Each probe has its own order of steps, so that flicker cannot keep time with them.
+        turns = rng.permuted(np.tile(angles, (len(probes), 1)), axis=1)
+        phases = np.array(
+            [basis.phases(p, angle) for p, row in zip(probes, turns, strict=True) for angle in row]
+        )
+        places = (
+            np.append(np.arange(0, len(phases), track_every), len(phases))
+            if track_every
+            else np.zeros(0, int)
+        )
+        frames = Frames.join(bench.acquire(link.patterns(np.insert(phases, places, anchor, axis=0))))
+        fields = sideband.coefficients(frames.pixels - bench.dark())
+        if track_every:
+            anchors = places + np.arange(len(places))
+            first = fields[0] if first is None else first
+            drift = drift_phase(fields[anchors], frames.times_s[anchors], first, frames.times_s)
+            fields = np.delete(fields * np.exp(-1j * drift).astype(np.complex64)[:, None], anchors, axis=0)
+        fields = fields.reshape(len(probes), steps, -1)
+        responses.append((np.exp(-1j * turns).astype(np.complex64)[:, None] @ fields)[:, 0] / steps)
+        offsets.append(fields[basis.probes[probes].all(axis=1)].mean(axis=1))
+        bench.on_progress("Measuring the matrix", probes.stop, len(basis.probes))
+    return np.concatenate(responses), np.concatenate(offsets).mean(axis=0)

@@ -1,0 +1,50 @@
+"""What share of the power a perfect focus would put in one camera pixel, by measurement."""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.benchfile.footprint import footprint
+from hil.calibrate.exposure import auto_expose
+from hil.procedures.fibre.link import FibreLink
+from hil_devices.contracts import Region
+from hil_models.matrix.transmission import TransmissionMatrix
+from hil_models.shaping.ideal_spot import share_from_matrix, share_from_speckle
+
+_GRAINS = 30_000  # in all the speckle frames together, which gives their size to about 1%
+_FRAMES = (48, 320)
+_BLOCK_CYCLES = 0.13  # of the finest detail that the fibre accepts, across one random block
+_MARGIN = 0.15  # of the inputs' region, on each side, in case the fibre takes light from further out
+
+
+def ideal_shares(
+    link: FibreLink, tm: TransmissionMatrix, outputs: NDArray[np.intp], foci: NDArray
+) -> NDArray[np.float64]:
+    """For some outputs, and the frames of foci on them. It holds for any core, whatever the file's NA."""
+    shares, modes = share_from_matrix(tm.matrix, outputs)
+    # The matrix has rows for every `stride`th lit pixel, and none for a spot's tails further out.
+    shares *= foci[:, link.lit].sum(axis=1) / foci.sum(axis=(1, 2)) / link.stride**2
+    frames = _even_speckle(link, int(np.clip(_GRAINS / modes, *_FRAMES)))
+    points, radius_px = np.argwhere(link.outputs)[outputs], link.light.diameter_px / 2
+    centre = link.calibration.core_centre_px
+    return np.maximum(shares, share_from_speckle(frames, centre, radius_px, link.light.bandwidth, points))
+
+
+def _even_speckle(link: FibreLink, count: int) -> NDArray[np.float32]:
+    """Blocks far finer than the inputs scatter evenly over every angle that the fibre accepts."""
+    bench, panel, rng = link.bench, link.panel, link.bench.rng("even speckle")
+    side_px = max(1, round(_BLOCK_CYCLES / footprint(bench.file, panel.name).bandwidth))
+    margin = math.ceil(_MARGIN * link.region.height)
+    top, left = (max(0, start - margin) for start in link.region[:2])
+    rows, columns = (
+        min(link.region.height + 2 * margin, size - start) // side_px
+        for size, start in zip(panel.spec.shape, (top, left), strict=True)
+    )
+    region = Region(top, left, rows * side_px, columns * side_px)
+    patterns = [
+        panel.blocks(rng.uniform(0, 2 * np.pi, (rows, columns)), side_px, region) for _ in range(count)
+    ]
+    with bench.keeping_view():
+        auto_expose(bench, patterns[:4], fill=0.4)
+        return bench.measure(patterns, label="Measuring the speckle's grains")

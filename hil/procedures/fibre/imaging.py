@@ -1,0 +1,64 @@
+"""Sending images into a fibre, as amplitude or as phase, and reading their speckle."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hil.bench.patterns import Pattern
+from hil.calibrate.exposure import auto_expose
+from hil.procedures.fibre.learning import greys_of
+from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.targets import IMAGE_SPAN
+from hil_models.imaging.channel import Channel, Task, resized
+from hil_models.matrix.transmission import TransmissionMatrix, unmask
+
+_GROUP = 2048
+
+
+class ImageSender:
+    """Images fill the largest square of inputs that fits the core. The inputs around it show black."""
+
+    def __init__(self, link: FibreLink, task: Task, core: Tensor | None = None) -> None:
+        """`core` marks the samples on the outputs' grid, if they are not the link's outputs."""
+        self.link, self.task = link, task
+        self.core = torch.tensor(link.on_grid(link.outputs)) if core is None else core
+        self._samples = np.zeros_like(link.outputs)
+        link.on_grid(self._samples)[:] = self.core.numpy()
+        side = round(IMAGE_SPAN * link.inputs_across)
+        square = slice((len(link.inputs) - side) // 2, (len(link.inputs) + side) // 2)
+        self._image_inputs = unmask(np.arange(link.input_count), link.inputs)[square, square]
+        # Speckle is measured against the light of a flat input, so weights outlast a change of power.
+        with link.bench.keeping_view():
+            flat = [link.pattern(np.zeros(link.input_count))]
+            exposure_s = auto_expose(link.bench, flat)
+            self._unit_rate = float(link.samples(flat * 8, self._samples).mean()) / exposure_s
+
+    def amplitudes(self, images: NDArray[np.uint8], label: str) -> Tensor:
+        """The speckle's amplitude [image, sample], from the camera."""
+        link, bench = self.link, self.link.bench
+        ranked = images[np.argsort(images.sum(axis=(1, 2)))]
+        spread = ranked[np.linspace(0, len(images) - 1, 8).astype(int)]
+        with bench.keeping_view():
+            exposure_s = auto_expose(bench, list(self._patterns(spread)), fill=0.5)
+            groups = (images[start : start + _GROUP] for start in range(0, len(images), _GROUP))
+            patterns = chain.from_iterable(map(self._patterns, groups))
+            counts = link.samples(patterns, self._samples, label=label, count=len(images))
+        return torch.from_numpy(counts).clamp_(min=0).div_(exposure_s * self._unit_rate).sqrt_()
+
+    def channel(self, tm: TransmissionMatrix, images: NDArray[np.uint8]) -> tuple[Channel, float]:
+        """The matrix as a model of this task, fitted to the frames of `images`, and the error left."""
+        sign = self.link.panel.amplitude_sign if self.task == "amplitude" else 1
+        parts = (torch.tensor(part) for part in (sign * tm.matrix, tm.offset, self._image_inputs))
+        channel = Channel.from_matrix(self.task, *parts)
+        return channel, channel.fit(greys_of(images), self.amplitudes(images, "Fitting the modulator"))
+
+    def _patterns(self, images: NDArray[np.uint8]) -> Iterator[Pattern]:
+        greys = np.zeros((len(images), self.link.input_count), np.float32)
+        greys[:, self._image_inputs] = resized(greys_of(images), len(self._image_inputs)).clamp(0, 1).numpy()
+        return (
+            self.link.patterns(np.pi * greys) if self.task == "phase" else self.link.encoded_patterns(greys)
+        )

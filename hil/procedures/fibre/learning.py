@@ -1,0 +1,209 @@
+"""What the scenarios that train a network on a fibre share: options, examples, curves and weight files."""
+
+import math
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from pydantic import Field
+from torch import Tensor
+
+from hil.bench.bench import Bench
+from hil.benchfile.footprint import footprint, output_stride, the_fibre
+from hil.calibrate.fibre.panels import fibre_panel
+from hil.procedures.fibre.link import FibreLink
+from hil.results.outcome import Curves, Exhibit
+from hil_devices.errors import InputError
+from hil_devices.settings import Count, File, Flag, Positive, Settings
+from hil_models.datasets import ImageSet, load_images
+from hil_models.datasets.copies import NO_IMAGES, Fingerprints, fingerprints, originals, unseen
+from hil_models.imaging.channel import IMAGE_SIDE
+from hil_models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design, Method
+from hil_models.imaging.pictures import varied
+from hil_models.imaging.projector import Projector
+from hil_models.imaging.reconstructors import Reconstructor
+from hil_models.learning.training import History, Recipe
+from hil_models.learning.weights import Weights, differences, load_weights, weights_bytes
+
+Model = TypeVar("Model", Reconstructor, Projector)
+
+_DENSE_WIDTH = 512
+_WINDOW_OVER_CORE = 1.5
+
+
+class NetworkOptions(Settings):
+    weights: File | None = None
+    """A weights.safetensors from an earlier run, in place of training."""
+    train_count: Annotated[Count, Field(ge=20, le=200_000)] = 20_000
+    """Training pairs. Beyond the images that there are, turned, mirrored and shifted copies are used."""
+    epochs: Count = 6
+    """Passes over the training pairs."""
+    width: Annotated[Count, Field(le=8192)] | None = None
+    """Hidden units of a dense network (512), or feature maps of a VGG or ResNet (64)."""
+    blocks: Annotated[Count, Field(le=64)] | None = None
+    """Blocks of two convolutions in a VGG (10) or a ResNet (9)."""
+    learning_rate: Positive | None = None
+    """By default the paper's constant rate for a VGG or ResNet. One given here is the peak of a cosine."""
+    batch_size: Count | None = None
+    """By default the paper's for a VGG or ResNet, and 128 for a dense network."""
+    mixed_precision: Flag = False
+    """Train in bfloat16, which is faster on a GPU and on CPUs that have it."""
+    max_training_s: Positive | None = None
+    """Stop training after this long."""
+
+    def design(self, method: Method, side: int) -> Design:
+        width = self.width or (PAPER_WIDTH if method in PAPER_BLOCKS else _DENSE_WIDTH)
+        return Design(method, width, self.blocks or PAPER_BLOCKS.get(method, 0), side)
+
+    def recipe(self, design: Design, seed: int, paper_rate: float, paper_batch: int) -> Recipe:
+        rate, batch = (paper_rate, paper_batch) if design.convolutional else (1e-3, 128)
+        return Recipe(
+            self.epochs,
+            self.batch_size or batch,
+            self.learning_rate or rate,
+            schedule="constant" if design.convolutional and not self.learning_rate else "cosine",
+            mixed_precision=self.mixed_precision,
+            seed=seed,
+        )
+
+    def loop(self, bench: Bench) -> dict[str, Any]:
+        """The keyword arguments of `train`."""
+        progress = partial(bench.on_progress, "Training")
+        return {"device": bench.compute, "progress": progress, "max_seconds": self.max_training_s or math.inf}
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The images of the training pairs."""
+
+    images: NDArray[np.uint8]
+    origins: NDArray[np.intp]
+    """For each image, a number that it shares with its copies, turned ones included."""
+    description: str
+
+    @property
+    def mean_image(self) -> NDArray[np.uint8]:
+        return self.images.mean(0).round().astype(np.uint8)
+
+    @classmethod
+    def drawn(cls, bench: Bench, source: ImageSet, count: int) -> "Examples":
+        chosen = source.images[bench.rng("training images").permutation(len(source))[:count]]
+        origins = np.resize(originals(chosen), count)
+        return cls(varied(chosen, count, bench.seed), origins, f"{len(chosen)} images of {source.source}")
+
+
+def choose_images(
+    bench: Bench, source: ImageSet, count: int, purpose: str, trained_on: Fingerprints | None
+) -> NDArray[np.uint8]:
+    """Up to `count` images to score. For a model, none of them is one that it was `trained_on`."""
+    order = bench.rng(purpose).permutation(len(source))
+    _refuse_plain(
+        source.images[order[:count]], source
+    )  # first, as plain images are also copies of each other
+    if trained_on is not None:
+        fit, notes = unseen(source.images, trained_on, source.source)
+        order = order[fit[order]]
+        bench.notes.extend(notes)
+    images = source.images[np.sort(order[:count])]
+    _refuse_plain(images, source)
+    return images
+
+
+def _refuse_plain(images: NDArray[np.uint8], source: ImageSet) -> None:
+    if not np.ptp(images, axis=(1, 2)).all():
+        raise InputError(f"{source.source} holds an image of one grey: it has no contrast to correlate with")
+
+
+def greys_of(images: NDArray) -> Tensor:
+    return torch.tensor(images) / 255
+
+
+def weights_file(
+    link: FibreLink, model: Reconstructor | Projector, examples: Examples, **use: str
+) -> dict[str, str | bytes]:
+    """The model as a file for an `Outcome`. `use` names anything else that it holds for, such as a task."""
+    kind, geometry = type(model).__name__.lower(), _geometry(link.bench) | use
+    details = {
+        "model": model.details(),
+        "placement": _placement(link),
+        "mean_image": examples.mean_image.tolist(),
+    }
+    weights = Weights(kind, model.state_dict(), geometry, details, fingerprints(examples.images))
+    return {"weights.safetensors": weights_bytes(weights)}
+
+
+@dataclass(frozen=True)
+class StoredModel(Generic[Model]):
+    path: Path
+    model: Model
+    placement: dict[str, Any]
+    trained_on: Fingerprints
+    mean_image: NDArray[np.uint8] | None
+
+    def link(self, bench: Bench) -> FibreLink:
+        """Calibrates, and refuses a model that was trained for another alignment."""
+        link = FibreLink(bench)
+        if changes := differences(self.placement, _placement(link)):
+            raise InputError(f"{self.path} was trained for another alignment: {changes}")
+        return link
+
+
+def read_model(
+    bench: Bench, path: Path, kind: type[Model], data: Path | None, **use: str
+) -> StoredModel[Model]:
+    """Needs no light. Weights that do not list their images are taken to have seen `data`'s training part."""
+    saved = load_weights(path, kind.__name__.lower(), _geometry(bench) | use)
+    try:
+        placement = saved.details["placement"]
+        model = kind.empty(replace(saved, details=saved.details["model"]))
+        model.load_state_dict(saved.tensors)
+    except (KeyError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} does not hold a whole {saved.kind}: {error}") from error
+    bench.notes.append(f"The {model.design.method} {saved.kind} was read from {path}.")
+    if (trained_on := saved.trained_on) is None:
+        bench.notes.append("It does not list its training images: any training part of the data stands in.")
+        trained_on = NO_IMAGES
+        with suppress(InputError):  # a single picture, or a test set alone, has no such part
+            trained_on = fingerprints(load_images(data, "train", side=IMAGE_SIDE).images)
+    mean_image = np.array(saved.details["mean_image"], np.uint8) if "mean_image" in saved.details else None
+    return StoredModel(path, model.to(bench.compute).eval(), placement, trained_on, mean_image)
+
+
+def planned_sizes(bench: Bench) -> tuple[int, int, int]:
+    """The inputs across the core, the outputs and the camera's pixels, roughly, before any light is on."""
+    panel, light = fibre_panel(bench), footprint(bench.file, bench.camera.name)
+    across = math.ceil(footprint(bench.file, panel.name).diameter_px / panel.input_px) + 1
+    stride = output_stride(light)
+    outputs = math.ceil(math.pi / 4 * (light.diameter_px / stride) ** 2)
+    return across, outputs, math.ceil(_WINDOW_OVER_CORE * light.diameter_px) ** 2
+
+
+def _geometry(bench: Bench) -> dict[str, Any]:
+    (_, fibre), panel = the_fibre(bench.file), fibre_panel(bench)
+    return {
+        "wavelength_m": bench.file.wavelength_m,
+        **{f"fibre.{key}": getattr(fibre, key) for key in ("core_diameter_m", "na", "length_m")},
+        "modulator": bench.file.devices[panel.name].kind,
+        "input_px": panel.input_px,
+        "the core on the camera": round(footprint(bench.file, bench.camera.name).diameter_px, 3),
+    }
+
+
+def _placement(link: FibreLink) -> dict[str, Any]:
+    return {"the inputs' region on the panel": link.region, "the camera's window": link.calibration.window}
+
+
+def training_report(history: History, score: str) -> tuple[dict[str, float], list[Exhibit]]:
+    """Metrics and curves. A method in closed form has none."""
+    if not history.epoch:
+        return {}, []
+    curves: list[Exhibit] = [
+        Curves("Training loss", history.epoch, {"training": history.loss}, "epoch", "MSE", log_y=True),
+        Curves("Validation", history.epoch, {"the network alone": history.score}, "epoch", score),
+    ]
+    return {f"validation_{score}": history.score[-1], "epochs": history.epoch[-1]}, curves

@@ -1,0 +1,93 @@
+"""A calibrated fibre bench, as input fields and output intensities."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.bench.bench import Bench
+from hil.bench.patterns import Pattern
+from hil.benchfile.footprint import footprint, output_stride
+from hil.calibrate.fibre.calibration import calibrate_fibre, measured_light
+from hil.calibrate.fibre.panels import fibre_panel
+from hil_devices.contracts import Region
+from hil_devices.errors import BenchError
+
+
+class FibreLink:
+    """Calibrates the bench if that is still to do."""
+
+    def __init__(self, bench: Bench) -> None:
+        self.bench = bench
+        self.calibration = calibration = calibrate_fibre(bench)
+        self.panel = panel = fibre_panel(bench)
+        self.input_px = panel.input_px
+        self.inputs_across = footprint(bench.file, panel.name).diameter_px / self.input_px
+        # One input's margin takes in the core's edge wherever within an input it falls.
+        across = self.inputs_across + 1
+        side = math.ceil(across)
+        self.inputs = _disc((side, side), ((side - 1) / 2,) * 2, across)
+        extent = side * self.input_px
+        top, left = (round(centre - (extent - 1) / 2) for centre in calibration.beam_centre_px)
+        if min(top, left) < 0 or top + extent > panel.spec.shape[0] or left + extent > panel.spec.shape[1]:
+            raise BenchError(
+                f"{panel.name}: the fibre's light comes from the edge of the panel; centre the beam"
+            )
+        self.region = Region(top, left, extent, extent)
+
+        self.light = measured_light(bench, calibration)
+        self.core = _disc(bench.view().region.shape, calibration.core_centre_px, self.light.diameter_px)
+        self.stride = output_stride(self.light)
+        lit_px = calibration.core_diameter_px + 0.5 / self.light.bandwidth
+        self.lit = _disc(self.core.shape, calibration.core_centre_px, lit_px)
+        """The core and a grain beyond, since the light fades gradually, most of all from a graded core."""
+        self.outputs = np.zeros_like(self.core)
+        """The lit pixels that a matrix has rows for: every `stride`th, which oversamples the field."""
+        self.outputs[:: self.stride, :: self.stride] = self.lit[:: self.stride, :: self.stride]
+
+    @property
+    def input_count(self) -> int:
+        return int(self.inputs.sum())
+
+    def random_phases(self, count: int, purpose: str) -> NDArray[np.float64]:
+        return self.bench.rng(purpose).uniform(0, 2 * np.pi, (count, self.input_count))
+
+    def pattern(self, phases: NDArray) -> Pattern:
+        """The panel's pattern for one phase at each input."""
+        return self.panel.phases(phases, self.inputs, self.region)
+
+    def patterns(self, phases: NDArray) -> Iterator[Pattern]:
+        return map(self.pattern, phases)
+
+    def prepare_encoding(self) -> None:
+        """Call it before a long measurement, to learn early that the panel cannot encode amplitude."""
+        self.panel.prepare_encoding(self.region)
+
+    def encoded_patterns(self, fields: NDArray) -> Iterator[Pattern]:
+        """Patterns for fields [pattern, input] of modulus up to 1. Real ones are far quicker to encode, and
+        come out times `panel.amplitude_sign`.
+        """
+        self.prepare_encoding()
+        encode = self.panel.fields if np.iscomplexobj(fields) else self.panel.amplitudes
+        return (encode(field, self.inputs, self.region) for field in fields)
+
+    def frames(self, phases: NDArray, **options: Any) -> NDArray[np.float32]:
+        """The camera's window [pattern, row, column] for phases [pattern, input]."""
+        return self.bench.measure(self.patterns(phases), count=len(phases), **options)
+
+    def samples(self, patterns: Iterable[Pattern], where: NDArray, **options: Any) -> NDArray[np.float32]:
+        """Some of the window's pixels [pattern, pixel], without holding the whole frames."""
+        dark = self.bench.dark()[where]
+        blocks = self.bench.acquire(patterns, **options)
+        return np.concatenate([frames.pixels[:, where] - dark for frames in blocks])
+
+    def on_grid(self, images: NDArray) -> NDArray:
+        """The window [..., row, column] at the spacing of the outputs."""
+        return images[..., :: self.stride, :: self.stride]
+
+
+def _disc(shape: tuple[int, int], centre: tuple[float, ...], diameter: float) -> NDArray[np.bool_]:
+    rows, columns = np.indices(shape)
+    return np.hypot(rows - centre[0], columns - centre[1]) <= diameter / 2

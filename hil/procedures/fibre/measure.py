@@ -1,0 +1,119 @@
+"""Choosing how a matrix is measured, and keeping it for the scenarios that need one."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from hil.bench.bench import Bench
+from hil.bench.events import log
+from hil.benchfile.validation import validate
+from hil.procedures.fibre.holography import measure_by_holography
+from hil.procedures.fibre.intensity import measure_by_intensity, refresh_by_intensity
+from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.stepping import measure_by_stepping
+from hil.results.outcome import Curves, Images
+from hil_devices.errors import InputError
+from hil_devices.settings import Count, Positive, Settings, Whole
+from hil_models.matrix.bases import BasisName, make_basis
+from hil_models.matrix.transmission import TransmissionMatrix, unmask
+from hil_models.metrics import pearson
+
+Method = Literal["holography", "phase-stepping", "intensity"]
+
+_TEST_PATTERNS = 32
+_REFRESHED_ENOUGH = 0.97
+
+
+class MatrixOptions(Settings):
+    method: Method | None = None
+    """By default intensity for `reconstruct` and `drift`, or with no reference arm; else holography."""
+    sampling: Annotated[Count, Field(ge=5, le=32)] = 8
+    """The most frames for each input, by the intensity method."""
+    basis: BasisName = "plane-wave"
+    """The probes of the other two methods."""
+    steps: Annotated[Count, Field(ge=2, le=64)] | None = None
+    """Phases at which each probe is shown. By default 2 for holography, 4 for stepping, and 16 for pixels."""
+    track_every: Whole = 8
+    """Frames between two looks at the reference arm's drift. 0 turns tracking off."""
+    max_age_s: Positive = 600.0
+    """A later scenario on the same open bench refreshes an older matrix, or measures it again."""
+
+
+def measure_matrix(
+    bench: Bench, options: MatrixOptions, link: FibreLink | None = None
+) -> tuple[FibreLink, TransmissionMatrix]:
+    method = options.method or ("holography" if bench.lighting.arms else "intensity")
+    if method == "holography" and not bench.lighting.arms:
+        raise InputError("scenarios.tm.method: holography needs a reference arm; use intensity")
+    steps = options.steps or (16 if options.basis == "pixel" else 2 if method == "holography" else 4)
+    if method == "phase-stepping" and steps < 3:
+        raise InputError("scenarios.tm.steps: phase stepping needs at least 3")
+    link = link or FibreLink(bench)
+    rest = np.exp(1j * link.random_phases(1, "rest")[0]).astype(np.complex64)
+    start_s = bench.clock.now()
+    if method == "intensity":
+        tm = measure_by_intensity(link, options.sampling)
+    elif method == "holography":
+        tm = measure_by_holography(
+            link, make_basis(options.basis, link.inputs, rest), steps, options.track_every
+        )
+    else:
+        tm = measure_by_stepping(link, options.basis, rest, steps)
+    bench.kept["matrix"] = tm, (start_s + bench.clock.now()) / 2
+    bench.kept["matrix method"] = method
+    log.info("matrix measured", method=method, basis=options.basis, shape=tm.matrix.shape)
+    values = tm.singular_values()
+    middle = tuple(slice(max(0, side // 2 - 64), side // 2 + 64) for side in tm.matrix.shape)
+    bench.exhibits += [
+        Images(
+            "Transmission matrix",
+            [(f"the middle of {len(tm.matrix)} × {link.input_count}", tm.matrix[middle])],
+        ),
+        Curves(
+            "Singular values", np.arange(len(values)), {"measured": values / values[0]}, "index", "relative"
+        ),
+    ]
+    return link, tm
+
+
+def refresh(link: FibreLink, old: TransmissionMatrix, options: MatrixOptions) -> TransmissionMatrix:
+    """Follow the fibre's drift since `old` was measured, by any method, from intensity frames alone."""
+    bench = link.bench
+    start_s = bench.clock.now()
+    tm = refresh_by_intensity(link, old, options.sampling)
+    bench.kept["matrix"] = tm, (start_s + bench.clock.now()) / 2
+    return tm
+
+
+def check_prediction(link: FibreLink, tm: TransmissionMatrix) -> tuple[float, Images]:
+    """The mean correlation of predicted with measured frames, on patterns that no fit has seen."""
+    phases = link.random_phases(_TEST_PATTERNS, "matrix test")
+    seen, predicted = link.frames(phases)[:, link.outputs], tm.intensity(np.exp(1j * phases))
+    pair = link.on_grid(unmask(np.stack([predicted[0], seen[0]]), link.outputs))
+    exhibit = Images("A random pattern", [("predicted", pair[0]), ("measured", pair[1])])
+    core = link.core[link.outputs]  # the dark rim would be too easy to predict
+    return float(pearson(predicted[:, core], seen[:, core]).mean()), exhibit
+
+
+def matrix_options(bench: Bench, preferred: Method | None = None) -> MatrixOptions:
+    """The bench file's `[scenarios.tm]`, with the `preferred` method if it names none."""
+    return validate(
+        MatrixOptions, {"method": preferred, **bench.file.scenarios.get("tm", {})}, "scenarios.tm"
+    )
+
+
+def current_matrix(bench: Bench, preferred: Method | None = None) -> tuple[FibreLink, TransmissionMatrix]:
+    """The matrix last measured if it is fresh, else that one refreshed if that is enough, else a new one."""
+    options = matrix_options(bench, preferred)
+    if "matrix" in bench.kept:
+        link, (tm, measured_s) = FibreLink(bench), bench.kept["matrix"]
+        if bench.clock.now() - measured_s <= options.max_age_s:
+            return link, tm
+        # A new hologram takes few more frames than a refresh, and much less computing.
+        if bench.kept["matrix method"] == "intensity":
+            tm = refresh(link, tm, options)
+            if check_prediction(link, tm)[0] >= _REFRESHED_ENOUGH:
+                bench.notes.append("The matrix was refreshed, because it was old.")
+                return link, tm
+    return measure_matrix(bench, options)

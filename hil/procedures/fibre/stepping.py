@@ -1,0 +1,57 @@
+"""Measuring the matrix by phase stepping, with no reference arm."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hil.calibrate.exposure import auto_expose
+from hil.procedures.fibre.link import FibreLink
+from hil_models.matrix.bases import Basis, BasisName, make_basis, step_angles
+from hil_models.matrix.phase_stepping import align_rows, half_matrix, join_halves
+from hil_models.matrix.transmission import Complex, TransmissionMatrix
+
+_JOINING_FRAMES = 96
+
+
+def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: int) -> TransmissionMatrix:
+    """The left half of the inputs is probed against the right half, and then the other way round."""
+    bench = link.bench
+    left = np.arange(link.inputs.shape[1]) < link.inputs.shape[1] // 2
+    bases = [make_basis(name, link.inputs, rest, link.inputs & half) for half in (left, ~left)]
+    joining = link.random_phases(_JOINING_FRAMES, "joining")
+    with bench.keeping_view():
+        bright = [basis.phases(0, 0.0) for basis in bases]
+        auto_expose(bench, list(link.patterns(np.vstack([bright, joining[:2]]))), fill=0.5)
+        first = _measure_half(link, bases[0], steps, "left")
+        intensities = link.frames(joining)[:, link.outputs]
+        second = _measure_half(link, bases[1], steps, "right")
+        scale = np.float32(np.sqrt(link.calibration.exposure_s / bench.view().exposure_s))
+    matrix, offset = join_halves(first, second, np.exp(1j * joining), intensities)
+    turns = align_rows(matrix, link.outputs, link.stride) * scale
+    return TransmissionMatrix(matrix * turns[:, None], offset * turns, link.inputs, link.outputs)
+
+
+def _measure_half(link: FibreLink, basis: Basis, steps: int, half: str) -> Complex:
+    second_rest = np.exp(1j * link.random_phases(1, "second reference")[0]).astype(np.complex64)
+    bases = [basis, replace(basis, rest=second_rest)]
+    passes = [
+        _probe(link, each, steps, f"Measuring the {half} half, pass {n}") for n, each in enumerate(bases, 1)
+    ]
+    return half_matrix(bases, *map(np.stack, zip(*passes, strict=True)))
+
+
+def _probe(link: FibreLink, basis: Basis, steps: int, label: str) -> tuple[NDArray, NDArray]:
+    """The first harmonic and the mean of each probe's intensities over the steps."""
+    angles = step_angles(steps)
+    harmonic = (np.exp(-1j * angles) / steps).astype(np.complex64)
+    beats, means = [], []
+    size = max(1, 256 // steps)
+    for start in range(0, len(basis.probes), size):
+        probes = range(start, min(start + size, len(basis.probes)))
+        phases = np.array([basis.phases(probe, angle) for probe in probes for angle in angles])
+        intensities = link.frames(phases)[:, link.outputs].reshape(len(probes), steps, -1)
+        beats.append(harmonic @ intensities)
+        means.append(intensities.mean(axis=1))
+        link.bench.on_progress(label, probes.stop, len(basis.probes))
+    return np.concatenate(beats), np.concatenate(means)

@@ -1,0 +1,1 @@
+"""What a run gives: its metrics, their limits, the verdict and the report."""

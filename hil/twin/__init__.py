@@ -1,5 +1,0 @@
-"""A bench file whose emulators behave like a measured fibre bench."""
-
-from hil.twin.fitting import make_twin
-
-__all__ = ["make_twin"]

@@ -1,0 +1,64 @@
+"""Tells copies of an image from new images, so that no score is taken on what a model has already seen."""
+
+import hashlib
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial import KDTree
+
+from hil_devices.errors import InputError
+
+Fingerprints = NDArray[np.float16]
+
+LENGTH = 32
+NO_IMAGES: Fingerprints = np.zeros((0, LENGTH), np.float16)
+SAME = 0.07
+"""The distance between the fingerprints of images that correlate 0.9975. No two in MNIST are as close."""
+
+_BLOCK = 4096
+
+
+def fingerprints(images: NDArray[np.uint8]) -> Fingerprints:
+    """[image, LENGTH]: random projections, which a change of brightness or slight noise hardly moves."""
+    pixels = images.reshape(len(images), -1)
+    # Weight files hold fingerprints, so the signs come from a hash, which no new NumPy can change.
+    bits = hashlib.shake_128(b"fingerprint").digest(pixels.shape[1] * LENGTH // 8)
+    signs = np.unpackbits(np.frombuffer(bits, np.uint8)).reshape(-1, LENGTH) * np.float32(2) - 1
+    blocks = (pixels[start : start + _BLOCK].astype(np.float32) for start in range(0, len(pixels), _BLOCK))
+    projections = np.concatenate([(block - block.mean(1, keepdims=True)) @ signs for block in blocks])
+    return (projections / np.linalg.norm(projections, axis=1, keepdims=True).clip(min=1)).astype(np.float16)
+
+
+def originals(images: NDArray[np.uint8]) -> NDArray[np.intp]:
+    """For each image, the index of the first one that it is a copy of, or else its own."""
+    prints = fingerprints(images)
+    tree, first = KDTree(prints), np.arange(len(images))
+    unsettled = np.isfinite(tree.query(prints, k=2, distance_upper_bound=SAME)[0][:, 1])
+    for index in np.flatnonzero(unsettled):
+        if unsettled[index]:
+            copies = np.array(tree.query_ball_point(prints[index], SAME))
+            first[copies[unsettled[copies]]] = index
+            unsettled[copies] = False
+    return first
+
+
+def unseen(
+    images: NDArray[np.uint8], trained_on: Fingerprints, source: str
+) -> tuple[NDArray[np.bool_], list[str]]:
+    """Which images are fit to test on, and sentences that count the others.
+
+    A repeat is left out too: it would pass for more evidence than it is.
+    """
+    seen = np.isfinite(KDTree(trained_on).query(fingerprints(images), distance_upper_bound=SAME)[0])
+    if seen.all():
+        raise InputError(
+            f"{source}: every test image is a copy of one that is trained on, so a score would show only "
+            "what the model remembers. Give test images that are new to it"
+        )
+    repeated = ~seen & (originals(images) != np.arange(len(images)))
+    notes = [
+        f"{left_out.sum():,} of the {len(images):,} test images in {source} were left out, as {reason}."
+        for left_out, reason in ((seen, "they were trained on"), (repeated, "they repeat another"))
+        if left_out.any()
+    ]
+    return ~(seen | repeated), notes

@@ -1,0 +1,1 @@
+"""Transmission matrices, and the ways of finding one from frames."""

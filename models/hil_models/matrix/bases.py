@@ -1,0 +1,61 @@
+"""The sets of patterns with which a matrix is probed."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import linalg
+
+from hil_models.matrix.transmission import Complex, Mask
+
+BasisName = Literal["plane-wave", "hadamard", "pixel"]
+
+
+@dataclass(frozen=True)
+class Basis:
+    """Probes whose columns are orthogonal. A phase-only panel cannot turn an input off, so inputs that a
+    probe does not address (0) rest at fixed phases, and stepping the probe's phase tells their light apart.
+    """
+
+    probes: Complex
+    """[probe, input], each of modulus 1 or 0."""
+    rest: Complex
+    """[input]"""
+
+    def phases(self, probe: int, step_rad: float) -> NDArray[np.float32]:
+        vector = self.probes[probe]
+        return np.angle(np.where(vector != 0, vector * np.complex64(np.exp(1j * step_rad)), self.rest))
+
+    def solve(self, responses: NDArray) -> Complex:
+        """The matrix [output, input] that gives `responses` [probe, output]; 0 for inputs never addressed."""
+        uses = np.count_nonzero(self.probes, axis=0).clip(1).astype(np.float32)
+        return responses.T @ (self.probes.conj() / uses)
+
+
+def step_angles(steps: int) -> NDArray[np.float64]:
+    """Evenly spaced phases, taken about a quarter turn apart so that slow noise does not follow them."""
+    stride = next(stride for stride in range(max(1, steps // 4), steps + 1) if math.gcd(stride, steps) == 1)
+    return 2 * np.pi * (stride * np.arange(steps) % steps) / steps
+
+
+def make_basis(name: BasisName, inputs: Mask, rest: Complex, addressed: Mask | None = None) -> Basis:
+    """A basis for the `addressed` part of the `inputs`, both masks on the panel's grid of macro-pixels."""
+    addressed = inputs if addressed is None else addressed
+    columns = addressed[inputs]
+    count = int(columns.sum())
+    if name == "plane-wave":
+        ramps = []
+        for position in np.nonzero(addressed):
+            side = int(np.ptp(position)) + 1
+            ramps.append(np.exp(2j * np.pi * np.outer(np.fft.fftfreq(side), position)).astype(np.complex64))
+        vectors = (ramps[0][:, None] * ramps[1]).reshape(-1, count)
+    elif name == "hadamard":
+        # On random phases the probes spread their light evenly, and meet crosstalk as later patterns will.
+        vectors = linalg.hadamard(1 << (count - 1).bit_length(), np.int8)[:, :count] * rest[columns]
+    else:
+        vectors = np.diag(rest[columns])
+    probes = np.zeros((len(vectors), len(rest)), np.complex64)
+    probes[:, columns] = vectors
+    return Basis(probes, rest)

@@ -1,0 +1,1 @@
+"""What the emulated bench really does. Scenarios and calibrations never import it."""

@@ -1,0 +1,139 @@
+"""The emulated phase modulator."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import cv2
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hil_devices.checks import check_codes
+from hil_devices.contracts import Codes, Region
+from hil_devices.errors import InputError
+from hil_devices.specs import SlmSpec
+from hil_sim.emulation.emulators.panel import Panel
+from hil_sim.emulation.physics import liquid_crystal
+from hil_sim.emulation.timeline import Timeline
+from hil_sim.emulation.truth import SlmTruth
+from hil_sim.noise import keyed_rng
+from hil_sim.optics.light import Light
+
+_NEGLIGIBLE = 1e-4  # share of an old pattern that is no longer worth rendering
+_STEADY = 0.02  # change during an exposure below which one sample of the crystal is enough
+_SAMPLES = 6
+
+
+@dataclass(frozen=True, eq=False)
+class _Command:
+    codes: Codes
+    response: NDArray[np.float32]
+    settle_s: float
+
+
+_Mix = tuple[tuple[float, _Command], ...]
+
+
+class SlmEmulator(Panel[SlmSpec, SlmTruth]):
+    def _start(self) -> None:
+        super()._start()
+        truth, world = self.truth, self.world
+        rng = keyed_rng(world.seed, self.name)
+        self.response = liquid_crystal.response(truth, self.spec.bits, world.wavelength_m).astype(np.float32)
+        self._settle_s = truth.settle_s
+        self._kernel = liquid_crystal.crosstalk_kernel(truth.crosstalk_px)
+        self._amplitudes = liquid_crystal.amplitudes(truth.unmodulated, self.spec.fill_factor)
+        self.aberration_rad = self._as_seen(self._aberration(rng))
+        self._backplane = torch.as_tensor(
+            np.exp(1j * self.aberration_rad).astype(np.complex64), device=world.device
+        )
+        self._phase = lru_cache(maxsize=8)(self._settled_phase)
+        leftover = rng.integers(2**self.spec.bits, size=self.lit.shape, dtype=np.uint16)
+        self._timeline = Timeline(_Command(leftover, self.response, 0.0))
+
+    def _aberration(self, rng: np.random.Generator) -> NDArray[np.float64]:
+        shape = self.spec.shape
+        rows, columns = (
+            (np.arange(side)[lit] - (side - 1) / 2) / (min(shape) / 2)
+            for side, lit in zip(shape, self.lit.slices, strict=True)
+        )
+        phase = 2 * np.pi * self.truth.backplane_waves * (rows[:, None] ** 2 + columns**2)
+        phase += liquid_crystal.random_flatness(self.lit.shape, self.truth.flatness_rad, rng)
+        if any(np.abs(np.diff(phase, axis=axis)).max(initial=0) > np.pi for axis in (0, 1)):
+            raise InputError(
+                f"devices.{self.name}.emulator: backplane_waves and flatness_rad give a phase that changes "
+                "by over π from one pixel to the next, which cannot be emulated"
+            )
+        if (correction := self.world.arrays.get(self.name, {}).get("flatness")) is not None:
+            if correction.shape != shape:
+                raise InputError(f"{self.truth.flatness} is {correction.shape}, but {self.name} is {shape}")
+            phase -= correction[self.lit.slices]
+        return phase
+
+    def show(self, codes: Codes, region: Region) -> None:
+        check_codes(self.name, self.spec, codes, region)
+        command = _Command(self._lit_part(codes, region), self.response, self._settle_s)
+        if "wrong-screen" not in self.faults:
+            self._timeline.append(self.world.clock.now() + self.truth.latency_s, command)
+            self._timeline.forget(self.world.horizon_s() - 2 * self._settle_s)
+
+    def strike(self, fault: str) -> None:
+        super().strike(fault)
+        if fault == "slow-slm":
+            self._settle_s += 0.1
+        if fault == "wrong-gamma":
+            levels = len(self.response)
+            self.response = self.response[(np.linspace(0, 1, levels) ** 0.7 * (levels - 1)).astype(int)]
+            held = _Command(self._timeline.latest.codes, self.response, self._settle_s)
+            self._timeline.append(self.world.clock.now(), held)
+
+    def states(self, start_s: float, end_s: float) -> list[tuple[float, Hashable]]:
+        before, after = self._mix(start_s), self._mix(end_s)
+        if len(before) == 1 and before == after:
+            return [(1.0, ((liquid_crystal.flicker(self.truth, start_s, end_s), after[0][1]),))]
+        steady = before[-1][1] is after[-1][1] and after[-1][0] - before[-1][0] < _STEADY
+        count = 1 if steady else _SAMPLES
+        step_s = (end_s - start_s) / count
+        states: list[tuple[float, Hashable]] = []
+        for sample in range(count):
+            from_s = start_s + sample * step_s
+            ripple = liquid_crystal.flicker(self.truth, from_s, from_s + step_s)
+            mix = self._mix(from_s + step_s / 2)
+            states.append((1 / count, tuple((share * ripple, command) for share, command in mix)))
+        return states
+
+    def _mix(self, time_s: float) -> _Mix:
+        """The crystal's phase as shares of the recent commands, the newest last."""
+        mix, remaining = [], 1.0
+        for began_s, ended_s, command in reversed(self._timeline.spans(-np.inf, time_s)):
+            older = liquid_crystal.unsettled(min(ended_s, time_s) - began_s, command.settle_s) * remaining
+            older *= older > _NEGLIGIBLE
+            mix.append((remaining - older, command))
+            if not (remaining := older):
+                break
+        return tuple(reversed(mix))
+
+    def act(self, light: Light, transmission: Tensor) -> Light:
+        """The crystal modulates the first polarisation. The second sees a plain mirror."""
+        if all(abs(second) <= 1e-9 * abs(first) for first, second in light.jones.tolist()):
+            return super().act(light, transmission)
+        fields = torch.cat(
+            [light.fields * transmission, light.fields * self._backplane * self.spec.fill_factor]
+        )
+        return Light(fields, np.concatenate([light.jones * [1, 0], light.jones * [0, 1]]))
+
+    def _settled_phase(self, command: _Command) -> NDArray:
+        if command.codes.dtype == np.uint8:
+            return cv2.LUT(command.codes, command.response[:256])
+        return command.response.take(command.codes)
+
+    def _transmission(self, state: _Mix) -> Tensor:
+        mixed = self._phase(state[0][1]) * np.float32(state[0][0])
+        for share, command in state[1:]:
+            mixed += self._phase(command) * np.float32(share)
+        phase = torch.as_tensor(liquid_crystal.blur(mixed, self._kernel), device=self.world.device)
+        modulated, plain = self._amplitudes
+        field = torch.complex(phase.cos().mul_(modulated).add_(plain), phase.sin_().mul_(modulated))
+        return field.mul_(self._backplane)

@@ -1,0 +1,207 @@
+"""The light's way to one detector, compiled into planes and the transfers between them."""
+
+import itertools
+import math
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from hil_devices.errors import InputError
+from hil_devices.specs import CameraSpec
+from hil_sim.emulation.emulators.instruments import LaserEmulator, ShutterEmulator, passing
+from hil_sim.emulation.emulators.panel import Panel
+from hil_sim.emulation.medium import Medium
+from hil_sim.emulation.reference_arm import ReferenceArm
+from hil_sim.layout.parts import Beam, Part, Reference
+from hil_sim.optics.coarse_turn import coarse_turn
+from hil_sim.optics.grid import Grid
+from hil_sim.optics.light import Light, illumination, intensity
+from hil_sim.optics.propagation import TOLERANCE, transfer
+from hil_sim.optics.rays import Rays
+from hil_sim.optics.separable import Transfer
+from hil_sim.optics.sizes import TooLargeError
+
+if TYPE_CHECKING:
+    from hil_sim.emulation.world import World
+
+
+@dataclass(frozen=True)
+class Mask:
+    """A screen's transmission on its grid."""
+
+    grid: Grid
+    transmission: Tensor
+
+
+Plane = Panel | Mask | Medium
+
+
+class Moment(NamedTuple):
+    """A part of an exposure during which nothing moves."""
+
+    share: float
+    time_s: float
+    states: Mapping[str, Hashable]
+
+
+@dataclass(frozen=True)
+class _Leg:
+    """The parts between two planes, and the plane that they lead to."""
+
+    carry: Transfer
+    jones: NDArray[np.complex128]
+    plane: Plane | None
+
+
+class LightPath:
+    """Power is carried apart from the fields, which are those of a laser of one watt."""
+
+    def __init__(self, world: "World", detector: str, grid: Grid | None) -> None:
+        """`grid` is where the detector samples the light; None for a meter, which takes it all."""
+        self._world, self._grid = world, grid
+        self._laser: LaserEmulator | None = None
+        self._shutters: list[ShutterEmulator] = []
+        self._legs: list[_Leg] = []
+        self._arm: ReferenceArm | None = None
+        self._source = torch.ones(1, 1, 1, dtype=torch.complex64, device=world.device)
+        self.samples = 0
+        """Of all the planes on the way."""
+        self._compile(detector)
+
+    def _compile(self, detector: str) -> None:
+        world = self._world
+        here: Grid | None = None
+        last = ""
+        rays, jones, beam, tapped = np.eye(2), np.eye(2, dtype=complex), None, 0
+        for name, item in world.layout.route(detector):
+            plane, device = world.planes.get(name), world.devices.get(name)
+            if plane is not None or name == detector:
+                grid = plane.entrance if isinstance(plane, Medium) else plane.grid if plane else self._grid
+                if here is None and grid is not None:
+                    self._source, tapped = self._illuminate(name, grid, beam), len(self._shutters)
+                carry = self._carrier(here, grid, rays, last, name) if here and grid else _same
+                if isinstance(plane, Mask) and not plane.transmission.isfinite().all():
+                    raise InputError(f"optics.{name}: its `transmission` holds values that are not finite")
+                self._legs.append(_Leg(carry, jones, plane))
+                self.samples += math.prod(grid.shape) if grid else 0
+                here, last = plane.exit if isinstance(plane, Medium) else grid, name
+                rays, jones = np.eye(2), np.eye(2, dtype=complex)
+            elif isinstance(device, LaserEmulator):
+                self._laser = device
+            elif isinstance(device, ShutterEmulator):
+                self._shutters.append(device)
+                if self._arm:
+                    self._arm.shutters.append(device)
+            elif isinstance(item, Beam):
+                beam = item
+            elif isinstance(item, Reference) and self._grid:
+                jones_in, shutters = self._legs[0].jones[:, 0], self._shutters[:tapped]
+                self._arm = ReferenceArm(world, name, item, detector, self._grid, jones_in, shutters)
+            elif isinstance(item, Part):
+                part = item.as_built()
+                rays, jones = part.rays() @ rays, part.jones() @ jones
+                if self._arm:
+                    self._arm.jones = part.jones() @ self._arm.jones
+
+    def _carrier(self, source: Grid, target: Grid, rays: Rays, start: str, end: str) -> Transfer:
+        system, device = (source, target, self._world.wavelength_m, rays), self._world.device
+        try:
+            return coarse_turn(*system, TOLERANCE, device) or transfer(*system, device=device)
+        except TooLargeError as error:
+            raise InputError(
+                f"optics.path: from {start!r} to {end!r}, {error}. Check the pitch_m of both and the parts "
+                "between them, or use a smaller emulator.lit_px or camera window"
+            ) from None
+
+    def _illuminate(self, name: str, grid: Grid, beam: Beam | None) -> Tensor:
+        world = self._world
+        if beam is None and isinstance(spec := world.layout.specs.get(name), CameraSpec):
+            # With no panel before it, the whole sensor is lit, whatever the window.
+            share = math.prod(grid.shape) * grid.pitch_m**2 / (math.prod(spec.shape) * spec.pitch_m**2)
+            return illumination(grid, None, world.device) * math.sqrt(share)
+        if beam is None:
+            return illumination(grid, None, world.device)
+        path_m = np.add.outer(beam.tilt_rad[0] * grid.axis(0), beam.tilt_rad[1] * grid.axis(1))
+        tilt = np.exp(2j * np.pi * path_m / world.wavelength_m).astype(np.complex64)
+        return illumination(grid, beam.waist_m, world.device) * torch.as_tensor(tilt, device=world.device)
+
+    @cached_property
+    def _panels(self) -> list[Panel]:
+        return [leg.plane for leg in self._legs if isinstance(leg.plane, Panel)]
+
+    def powers(self, exposures: Sequence[tuple[float, float]]) -> Iterator[NDArray[np.float32]]:
+        """For each (start, end), the mean power in watts on each of the detector's samples."""
+        lasers = [self._laser.power(*times) if self._laser else 0.0 for times in exposures]
+        signals = [w * passing(self._shutters, *times) for w, times in zip(lasers, exposures, strict=True)]
+        moments = [self._moments(*times) if w else [] for w, times in zip(signals, exposures, strict=True)]
+        lights = self.propagate([moment for group in moments for moment in group])
+        for times, laser_w, signal_w, group in zip(exposures, lasers, signals, moments, strict=True):
+            arm = self._arm.light(laser_w, times) if self._arm else None
+            total = intensity(arm) if arm and not group else None
+            for moment, light in zip(group, lights, strict=False):
+                power = intensity(Light(light.fields, light.jones * math.sqrt(signal_w)), arm)
+                power = power if moment.share == 1 else power.mul_(moment.share)
+                total = power if total is None else total.add_(power)
+            shape = self._grid.shape if self._grid else (1, 1)
+            yield np.zeros(shape, np.float32) if total is None else total.cpu().numpy()
+
+    def _moments(self, start_s: float, end_s: float) -> list[Moment]:
+        names = [panel.name for panel in self._panels]
+        return [
+            Moment(
+                math.prod(share for share, _ in combination),
+                (start_s + end_s) / 2,
+                {name: state for name, (_, state) in zip(names, combination, strict=True)},
+            )
+            for combination in itertools.product(*(panel.states(start_s, end_s) for panel in self._panels))
+        ]
+
+    def propagate(self, moments: Sequence[Moment]) -> Iterator[Light]:
+        """The light at the detector. A state that is a tensor stands for the panel's transmission itself."""
+        lights: Iterable[Light] = [Light(self._source, np.array([[1, 0j]]))] * len(moments)
+        for index, leg in enumerate(self._legs):
+            lights = self._cross(leg, lights, moments, self._legs[index + 1 :])
+        return iter(lights)
+
+    def _cross(
+        self, leg: _Leg, lights: Iterable[Light], moments: Sequence[Moment], later: Sequence[_Leg]
+    ) -> Iterator[Light]:
+        turn = leg.jones.T.copy()
+        arriving = (Light(leg.carry(light.fields), light.jones.dot(turn)) for light in lights)
+        plane = leg.plane
+        if isinstance(plane, Medium):
+            yield from _through_medium(plane, list(arriving), moments, later[0].jones)
+            return
+        for light, moment in zip(arriving, moments, strict=True):
+            if isinstance(plane, Panel):
+                state = moment.states[plane.name]
+                light = plane.act(light, state if isinstance(state, Tensor) else plane.transmission(state))
+            elif isinstance(plane, Mask):
+                light = Light(light.fields * plane.transmission, light.jones)
+            yield light
+
+
+def _same(fields: Tensor) -> Tensor:
+    return fields
+
+
+def _through_medium(
+    medium: Medium, lights: Sequence[Light], moments: Sequence[Moment], next_jones: NDArray
+) -> Iterator[Light]:
+    """One product for the whole batch. The crossed polarisation is skipped if the next parts block it."""
+    if not lights:
+        return
+    launched = lights[0].jones
+    crossed = np.stack([-launched[:, 1], launched[:, 0]], axis=1).conj()
+    seen = np.abs(crossed @ next_jones.T).max() > 1e-9 * np.abs(launched @ next_jones.T).max()
+    times_s = [moment.time_s for moment in moments for _ in launched]
+    fields = medium.transmit(torch.cat([light.fields for light in lights]), times_s, 2 if seen else 1)
+    jones = np.stack([launched, crossed], axis=1)[:, : fields.shape[1]].reshape(-1, 2)
+    for beams in fields.reshape(len(lights), -1, *fields.shape[-2:]):
+        yield Light(beams.clone(), jones)  # a copy is aligned alike wherever it stood in the batch

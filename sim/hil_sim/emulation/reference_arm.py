@@ -1,0 +1,66 @@
+"""The reference beam of off-axis holography."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from hil_devices.errors import InputError
+from hil_sim.emulation.emulators.instruments import ShutterEmulator, passing
+from hil_sim.layout.parts import Reference
+from hil_sim.noise import Wander, keyed_rng
+from hil_sim.optics.grid import Grid
+from hil_sim.optics.light import Light, check_waist, illumination
+
+if TYPE_CHECKING:
+    from hil_sim.emulation.world import World
+
+
+def check_arm(name: str, part: Reference, camera: str, pixel_m: float, sample_m: float) -> None:
+    """Fringes finer than the camera's field samples would come out as coarser ones, at full contrast."""
+    check_waist(f"optics.{name}", part.waist_m, camera, sample_m)
+    carrier, held = max(map(abs, part.emulator.carrier_per_px)), 0.5 * pixel_m / sample_m
+    if carrier > held:
+        raise InputError(
+            f"optics.{name}.emulator.carrier_per_px: {carrier:g} is over the {held:g} that the samples of "
+            f"{camera!r} hold. Lower it, or raise devices.{camera}.emulator.samples_per_pixel"
+        )
+
+
+class ReferenceArm:
+    """A tilted Gaussian beam with a flat wavefront, whose phase drifts."""
+
+    def __init__(
+        self,
+        world: "World",
+        name: str,
+        part: Reference,
+        camera: str,
+        grid: Grid,
+        tapped: NDArray[np.complex128],
+        shutters: Sequence[ShutterEmulator],
+    ) -> None:
+        """`tapped` is the Jones vector of the light at the first panel."""
+        amplitude = float(np.linalg.norm(tapped))
+        self.jones = tapped / (amplitude or 1) * math.sqrt(amplitude**2 * part.share)
+        self.shutters = [*shutters, world.devices[part.shutter]]
+        self._truth = part.emulator
+        self._wander = Wander(keyed_rng(world.seed, name), self._truth.wander_rad, (0.002, 0.2))
+        pixel_m = world.devices[camera].spec.pitch_m
+        self._check = partial(check_arm, name, part, camera, pixel_m, grid.pitch_m)
+        cycles_per_m = np.array(self._truth.carrier_per_px) / pixel_m
+        tilt = np.exp(2j * np.pi * np.add.outer(*(cycles_per_m[i] * grid.axis(i) for i in (0, 1))))
+        self._field = illumination(grid, part.waist_m, world.device)
+        self._field *= torch.as_tensor(tilt.astype(np.complex64), device=world.device)
+
+    def light(self, laser_w: float, times: tuple[float, float]) -> Light | None:
+        power_w = laser_w * passing(self.shutters, *times)
+        if not power_w:
+            return None
+        self._check()  # binning can widen the samples, which does no harm while the arm is shut
+        phase = math.pi * self._truth.drift_hz * sum(times) + self._wander.mean(*times)
+        return Light(self._field, self.jones[None] * math.sqrt(power_w) * np.exp(1j * phase))
