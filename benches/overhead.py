@@ -12,8 +12,9 @@ from itertools import cycle
 import numpy as np
 
 from hil.bench.bench import Bench
-from hil.bench.opening import open_bench
 from hil.bench.patterns import SlmPattern
+from hil.runs.opening import open_bench
+from hil.runs.verdict import run_on
 from hil_devices.checks import check_codes
 from hil_devices.clock import WallClock
 from hil_devices.contracts import Region
@@ -75,7 +76,7 @@ def main():
         clock = WallClock()
         camera = InstantCamera("camera", emulated.camera.spec, DriverOptions(name="instant"), clock)
         devices = {**emulated.devices, "slm": InstantSlm(emulated.slm.spec), "camera": camera}
-        bench = Bench(emulated.file, devices, clock, "wire")
+        bench = Bench(emulated.file, devices, clock, "wire", run_on)
         bench.dark()
         camera.scene = camera.lit
         rng, region = np.random.default_rng(0), Region.centred(PATTERN, emulated.slm.spec.shape)

@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 import hil
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import calibrated_link
 
 
 class Length(hil.Settings):
@@ -22,7 +22,7 @@ class Length(hil.Settings):
 
 @hil.scenario(Length)
 def stream(bench: hil.Bench, options: Length) -> hil.Outcome:
-    link, rng = FibreLink(bench), bench.rng("stream")
+    link, rng = calibrated_link(bench), bench.rng("stream")
     steps = (link.pattern(rng.uniform(0, 2 * np.pi, link.input_count)) for _ in range(options.frames))
     start_s, process = time.process_time(), psutil.Process()
     memory = max(process.memory_info().rss for _ in bench.acquire(steps))

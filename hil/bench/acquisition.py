@@ -2,22 +2,23 @@
 
 import hashlib
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
-from typing import TYPE_CHECKING
+from typing import TypeVar
 
 import numpy as np
 
+from hil.bench.darkness import Darkness
+from hil.bench.dips import frames_to_confirm
 from hil.bench.events import log
-from hil.bench.guards.dips import frames_to_confirm
-from hil.bench.guards.levels import Darkness
 from hil.bench.patterns import DmdPattern, Pattern, SlmPattern, Step, look_alike, patterns_of
+from hil.bench.state import BenchState
+from hil.bench.views import Views
 from hil_devices.contracts import Frames
 from hil_devices.errors import BenchError, DeviceError, DeviceTimeoutError, InputError
 
-if TYPE_CHECKING:
-    from hil.bench.bench import Bench
+Value = TypeVar("Value")
 
 BLOCK_FRAMES = 256
 BLOCK_BYTES = 2**26
@@ -33,9 +34,10 @@ class TransientError(BenchError):
 class Acquirer:
     """Frames come in blocks. A block is the unit of checks and retries; a chunk only that of reads."""
 
-    def __init__(self, bench: "Bench") -> None:
-        self._bench, self._state = bench, bench.state
-        self._settings = bench.file.acquisition
+    def __init__(self, state: BenchState, views: Views, settle_s: Mapping[str, float]) -> None:
+        """`settle_s` gives each panel's wait, as calibration keeps it."""
+        self._state, self._views, self._settle_s = state, views, settle_s
+        self._settings, self._clock = state.file.acquisition, state.clock
         self._newest: dict[str, np.ndarray] = {}
         self.noisy: set[str] = set()
         """The cameras known to have noise, whose frames therefore never repeat."""
@@ -44,7 +46,7 @@ class Acquirer:
         self.digest = hashlib.sha256()
 
     def panel_of(self, pattern: Pattern) -> str:
-        return self._bench.name_of("slm" if isinstance(pattern, SlmPattern) else "dmd", pattern.device)
+        return self._state.file.name_of("slm" if isinstance(pattern, SlmPattern) else "dmd", pattern.device)
 
     def fix(self, step: Step) -> FixedStep:
         """Take a step's pixels as they are now."""
@@ -62,12 +64,11 @@ class Acquirer:
 
     def settle(self, wait_s: float | None = None) -> None:
         """Let each panel have its own wait since its last pattern, or else `wait_s`."""
-        bench = self._bench
         settled_s = [
-            showing.sent_s + (bench.settle_s[name] if wait_s is None else wait_s)
+            showing.sent_s + (self._settle_s[name] if wait_s is None else wait_s)
             for name, showing in self._state.showing.items()
         ]
-        bench.clock.sleep(max(settled_s, default=0.0) - bench.clock.now())
+        self._clock.sleep(max(settled_s, default=0.0) - self._clock.now())
 
     @contextmanager
     def keeping_patterns(self) -> Iterator[None]:
@@ -88,7 +89,7 @@ class Acquirer:
         """The steps in blocks, each of which must be taken before the next is asked for."""
         fixed = self._fixed_steps([steps] if isinstance(steps, SlmPattern | DmdPattern) else steps)
         for first in fixed:
-            frame_bytes = 2 * math.prod(self._bench.view(camera).region.shape)
+            frame_bytes = 2 * math.prod(self._views.get(camera).region.shape)
             step_bytes = sum(pattern.pixels.nbytes for pattern in first)
             size = min(BLOCK_FRAMES, max(1, BLOCK_BYTES // (frame_bytes + step_bytes)))
             yield chain([first], islice(fixed, size - 1))
@@ -153,13 +154,22 @@ class Acquirer:
                     f"all, and then {total:.3g}; look for something that crosses the beam"
                 )
 
+    def ask(self, query: Callable[[], Value]) -> Value:
+        """Ask an instrument, again if its reply is late."""
+        for _ in range(self._settings.retries):
+            try:
+                return query()
+            except DeviceTimeoutError as error:
+                self.note_retry(error)
+        return query()
+
     def note_retry(self, error: BenchError) -> None:
         self.retries.append(f"after frame {self.frames}: {error}")
         log.warning("retry", frame=self.frames, cause=str(error))
 
     def _take(self, steps: Iterator[FixedStep], camera: str, settle_s: float | None) -> list[Frames]:
-        pacer = self._bench.file.devices[camera].setup.triggered_by
-        if pacer and settle_s is None and hasattr(self._bench.devices[pacer], "play"):
+        pacer = self._state.file.devices[camera].setup.triggered_by
+        if pacer and settle_s is None and hasattr(self._state.devices[pacer], "play"):
             listed = list(steps)
             if sequence := self._as_sequence(listed, pacer, camera):
                 return self._play(sequence, pacer, camera)
@@ -167,8 +177,8 @@ class Acquirer:
         return self._step(steps, camera, settle_s)
 
     def _step(self, steps: Iterator[FixedStep], name: str, settle_s: float | None) -> list[Frames]:
-        bench, camera = self._bench, self._bench.devices[name]
-        exposure_s = bench.view(name).exposure_s
+        camera = self._state.devices[name]
+        exposure_s = self._views.get(name).exposure_s
         timeout_s = exposure_s + self._settings.timeout_s
         camera.arm()
         chunks, triggered_s = [], []
@@ -177,7 +187,7 @@ class Acquirer:
             self._send(step)
             self._check_periods(name, exposure_s)
             self.settle(settle_s)
-            triggered_s.append(bench.clock.now())
+            triggered_s.append(self._clock.now())
             camera.trigger()
             step = next(steps, None)  # prepared while the camera exposes
             camera.wait(timeout_s)
@@ -211,11 +221,11 @@ class Acquirer:
         sequence = [each for each in alone if isinstance(each, DmdPattern) and each.device == pacer]
         if len(sequence) != len(steps) or len({(p.region, tuple(p.durations_s)) for p in sequence}) > 1:
             return []
-        fits = math.isclose(sum(sequence[0].durations_s), self._bench.view(camera).exposure_s, rel_tol=0.002)
+        fits = math.isclose(sum(sequence[0].durations_s), self._views.get(camera).exposure_s, rel_tol=0.002)
         return sequence if fits and len(sequence) > 1 else []
 
     def _play(self, sequence: Sequence[DmdPattern], pacer: str, name: str) -> list[Frames]:
-        dmd, camera, view = self._bench.devices[pacer], self._bench.devices[name], self._bench.view(name)
+        dmd, camera, view = self._state.devices[pacer], self._state.devices[name], self._views.get(name)
         first = sequence[0]
         rest_s = view.region.height * view.binning * camera.spec.line_time_s + 1e-3
         size = max(1, min(self._settings.chunk, dmd.spec.max_planes // len(first.planes)))

@@ -1,40 +1,41 @@
 """An open bench: what a scenario sees, on every target."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
-from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hil.bench.acquisition import Acquirer
-from hil.bench.guards.levels import Darkness, check_levels
+from hil.bench.guards.levels import check_saturation
 from hil.bench.guards.sentinel import Sentinel
 from hil.bench.lighting import Lighting
 from hil.bench.patterns import DmdPattern, SlmPattern, Step, enlarge
-from hil.bench.state import BenchState, View
+from hil.bench.snapshots import Snapshots
+from hil.bench.state import BenchState
+from hil.bench.views import Views
 from hil.benchfile import BenchFile
+from hil.benchfile.scenarios.schema import Scenario
 from hil.files.curves import read_gamma
 from hil.files.flatness import read_flatness
 from hil.results.outcome import Exhibit
+from hil.results.result import Result
 from hil_devices.clock import Clock
 from hil_devices.codecs import TAU, GammaTable
 from hil_devices.contracts import Camera, Dmd, Frames, Laser, PhaseModulator, PowerMeter, Region
-from hil_devices.errors import DeviceTimeoutError, InputError
+from hil_devices.errors import InputError
 from hil_sim.noise import keyed_rng
 
-if TYPE_CHECKING:
-    from hil.results.result import Result
-    from hil.scenarios import Scenario
+Runner = Callable[["Bench", str | Scenario, Mapping[str, Any], Path | str | None], Result]
+"""Runs a scenario on a bench, with some options, into a folder."""
 
-Value = TypeVar("Value")
-
-_DARK_FRAMES = 4
 _SATURATED = 1e-3
 
 
 class Bench:
+    """An open bench, the same on every target: its devices, and guarded frames of the patterns given."""
+
     UNCALIBRATED_SETTLE_S: ClassVar = {"slm": 0.3, "dmd": 0.05}
 
     def __init__(
@@ -43,6 +44,7 @@ class Bench:
         devices: Mapping[str, Any],
         clock: Clock,
         target: str,
+        runner: Runner,
         seed: int = 0,
         compute: str = "cpu",
     ) -> None:
@@ -52,7 +54,7 @@ class Bench:
         # A driver closes its shutter on opening. An emulator starts as someone else left it, open.
         self.state = BenchState(self.file, devices, clock, shutters_open=target == "sim")
         self.devices = self.state.devices
-        self._names = {entry.kind: file.names(entry.kind) for entry in file.devices.values()}
+        self._runner = runner
         self.settle_s: dict[str, float] = {}
         self.gamma: dict[str, GammaTable] = {}
         self.flatness_rad: dict[str, NDArray] = {}
@@ -63,12 +65,13 @@ class Bench:
         self.notes: list[str] = []
         self.on_progress: Callable[[str, int, int | None], None] = lambda label, done, total: None
         self.on_result: Callable[[Result], None] = lambda result: None
-        self.reopen: Callable[[], AbstractContextManager[Bench]] | None = None
-        """On `sim`, opens a second set of the same emulators."""
-        self.acquirer = Acquirer(self)
-        self.lighting = Lighting(self)
-        self.sentinel = Sentinel(self)
-        self._darks: dict[tuple[str, View], Darkness] = {}
+        views = Views(self.state)
+        self.view, self.set_view, self.keeping_view = views.get, views.set, views.keeping
+        self.acquirer = Acquirer(self.state, views, self.settle_s)
+        self.ask = self.acquirer.ask
+        self.lighting = Lighting(self.state, self.ask)
+        self.snapshots = Snapshots(views, self.acquirer, self.lighting)
+        self.sentinel = Sentinel(self.state, views, self.acquirer, self.lighting, self.snapshots)
         for name, entry in file.devices.items():
             if entry.kind in self.UNCALIBRATED_SETTLE_S:
                 given_s = entry.setup.settle_s
@@ -87,16 +90,11 @@ class Bench:
 
     def names(self, kind: str) -> list[str]:
         """The devices of one kind, in the order in which light meets them."""
-        return self._names.get(kind, [])
+        return self.file.names(kind)
 
     def name_of(self, kind: str, name: str | None = None) -> str:
         """`name` if it is a device of that kind; by default, the first such device."""
-        names = self.names(kind)
-        if not names or (name is not None and name not in names):
-            raise InputError(
-                f"the bench {self.file.name!r} has no {kind}" + (f" named {name!r}" if name else "")
-            )
-        return name or names[0]
+        return self.file.name_of(kind, name)
 
     @property
     def slm(self) -> PhaseModulator:
@@ -142,61 +140,9 @@ class Bench:
             phase, zoom = enlarge(phase, zoom) + self.flatness_rad[name][region.slices], 1
         return SlmPattern(enlarge(self.gamma[name].encode(phase), zoom), region, name)
 
-    def view(self, camera: str | None = None) -> View:
-        """A camera's present settings. At first they are the bench file's."""
-        name = self.name_of("camera", camera)
-        device, setup, state = self.devices[name], self.file.devices[name].setup, self.state
-        if state.applied(name, "set_window") is None:
-            first = setup.search_window(device.spec), setup.binning
-            device.set_window(*state.last_applied(name, "set_window") or first)
-        if state.applied(name, "set_exposure") is None:
-            device.set_exposure(state.last_applied(name, "set_exposure") or setup.exposure_s)
-        region, binning = state.applied(name, "set_window")
-        return View(region, binning, state.applied(name, "set_exposure"))
-
-    def set_view(
-        self,
-        camera: str | None = None,
-        *,
-        region: Region | None = None,
-        binning: int | None = None,
-        exposure_s: float | None = None,
-    ) -> View:
-        """Change some of a camera's settings, and return what it applied."""
-        name, old = self.name_of("camera", camera), self.view(camera)
-        binning = binning or old.binning
-        region = Region(*(region or (edge * old.binning // binning for edge in old.region)))
-        if (region, binning) != (old.region, old.binning):
-            self.devices[name].set_window(region, binning)
-        if exposure_s not in (None, old.exposure_s):
-            self.devices[name].set_exposure(exposure_s)
-        return self.view(name)
-
-    @contextmanager
-    def keeping_view(self, camera: str | None = None) -> Iterator[None]:
-        """Put the camera's settings back afterwards."""
-        old = self.view(camera)
-        try:
-            yield
-        finally:
-            self.set_view(camera, region=old.region, binning=old.binning, exposure_s=old.exposure_s)
-
     def dark(self, camera: str | None = None) -> NDArray[np.float32]:
         """The mean frame without light at the present settings, measured when first needed."""
-        return self.darkness(camera).mean
-
-    def darkness(self, camera: str | None = None) -> Darkness:
-        """That frame, with its noise and its hot pixels."""
-        key = name, _ = self.name_of("camera", camera), self.view(camera)
-        if key not in self._darks:
-            with self.lighting.darkened():
-                frames = Frames.join(self.acquirer.blocks([()] * _DARK_FRAMES, name))
-            if np.count_nonzero(frames.pixels[0] != frames.pixels[-1]) > 32:
-                self.acquirer.noisy.add(name)
-            if len(self._darks) >= 8:
-                del self._darks[next(iter(self._darks))]
-            self._darks[key] = Darkness.of(name, frames)
-        return self._darks[key]
+        return self.snapshots.dark(self.name_of("camera", camera)).mean
 
     def show(self, step: Step) -> None:
         """Put patterns up without taking a frame, and wait until they have settled."""
@@ -205,10 +151,7 @@ class Bench:
 
     def snap(self, steps: Iterable[Step], camera: str | None = None, settle_s: float | None = None) -> Frames:
         """A few frames that may be dark or saturated, for the steps that find out how bright the light is."""
-        name = self.name_of("camera", camera)
-        self.view(name)
-        self.lighting.on()
-        return Frames.join(self.acquirer.blocks(steps, name, settle_s))
+        return self.snapshots.lit(steps, self.name_of("camera", camera), settle_s)
 
     def acquire(
         self,
@@ -245,12 +188,12 @@ class Bench:
         total, done = len(steps) if isinstance(steps, Sized) else count, 0
         guards = self.file.acquisition.guards
         for block in self.acquirer.split(steps, name):
-            dark = self.darkness(name)  # between blocks, the caller may have changed any setting
+            dark = self.snapshots.dark(name)  # between blocks, the caller may have changed any setting
             self.lighting.on()
             frames = self.acquirer.take(block, name, dark=dark if guards else None)
             if guards:
-                check_levels(self, name, frames, dark, saturated)
-                self.sentinel.check_if_due()
+                check_saturation(self.lighting, name, frames, dark, saturated)
+                self.sentinel.check_after(name, frames, dark)
             done += len(frames)
             if label:
                 self.on_progress(label, done, total)
@@ -264,17 +207,6 @@ class Bench:
         blocks = [frames.pixels - dark for frames in self._stream(steps, camera, **options)]
         return np.concatenate(blocks) if blocks else np.empty((0, *dark.shape), np.float32)
 
-    def ask(self, query: Callable[[], Value]) -> Value:
-        """Ask an instrument, again if its reply is late."""
-        for _ in range(self.file.acquisition.retries):
-            try:
-                return query()
-            except DeviceTimeoutError as error:
-                self.acquirer.note_retry(error)
-        return query()
-
-    def run(self, scenario: "str | Scenario", *, out: Path | str | None = None, **options: Any) -> "Result":
+    def run(self, scenario: str | Scenario, *, out: Path | str | None = None, **options: Any) -> Result:
         """Run a scenario with `options` on top of the bench file's, and save it in the new folder `out`."""
-        from hil.runs.running import run_on
-
-        return run_on(self, scenario, options, out)
+        return self._runner(self, scenario, options, out)

@@ -1,27 +1,26 @@
 """Turning the light on and off: the laser, the shutters and the reference arm."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
+from hil.bench.state import BenchState
+from hil_devices.contracts import Laser
 from hil_devices.errors import BenchError, InputError, SafetyError
 from hil_sim.layout.parts import Reference, Splitter
 
-if TYPE_CHECKING:
-    from hil.bench.bench import Bench
-
-_WARM = 0.02
-_EXCESS = 1.2
+_WARM = 0.02  # how near its setpoint a laser must come
+_EXCESS = 1.2  # times its setpoint, above which a laser is faulty
 _POLL_S = 0.1
 
 
 class Lighting:
-    def __init__(self, bench: "Bench") -> None:
-        self._bench, self._state = bench, bench.state
-        self.arms = [part.shutter for part in bench.file.parts_of(Reference).values()]
+    def __init__(self, state: BenchState, ask: Callable[[Callable[[], float]], float]) -> None:
+        """`ask` takes a reading, again if the reply is late."""
+        self._state, self._file, self._ask = state, state.file, ask
+        self.arms = [part.shutter for part in self._file.parts_of(Reference).values()]
         """The shutters of the reference arms."""
-        self._shutters = [name for name in bench.names("shutter") if name not in self.arms]
+        self._shutters = [name for name in self._file.names("shutter") if name not in self.arms]
         self._warm_at: int | None = None
         """How many commands the laser had had when it was last seen at its power."""
         self._reached_w = 0.0
@@ -29,14 +28,31 @@ class Lighting:
     @property
     def setpoint_w(self) -> float | None:
         """The laser's power while it should be emitting."""
-        laser = self._bench.name_of("laser")
+        laser = self._file.name_of("laser")
         return self._state.applied(laser, "set_power") if self._state.passes_light(laser) else None
+
+    @property
+    def _laser(self) -> Laser:
+        return self._state.devices[self._file.name_of("laser")]
+
+    def laser_fault(self) -> str | None:
+        """What the laser's own monitor has to say, if its power is not what was set."""
+        name, setpoint_w, power_w = (
+            self._laser.name,
+            self.setpoint_w or 0.0,
+            self._ask(self._laser.read_power),
+        )
+        if power_w <= 0.01 * setpoint_w:
+            return f"{name} is off: check its interlock, its key and its setup.power_w"
+        if abs(power_w - setpoint_w) > 0.1 * setpoint_w:
+            return f"{name} gives {power_w:.3g} W, not {setpoint_w:.3g} W: check its controller"
+        return None
 
     def on(self) -> None:
         """Start the laser, wait for its power and open the shutters, as far as that is still to do."""
         for name in self.arms:
             self._move(name, bool(self._state.last_applied(name, "set_open")))
-        if self._warm_at != self._state.changes[self._bench.name_of("laser")]:
+        if self._warm_at != self._state.changes[self._file.name_of("laser")]:
             try:
                 self._start_laser()
             except BenchError:
@@ -48,21 +64,21 @@ class Lighting:
 
     def off(self) -> None:
         self._reached_w = 0.0
-        self._bench.laser.set_emission(False)
+        self._laser.set_emission(False)
 
     def _start_laser(self) -> None:
         """At the power last set, or else the bench file's."""
-        bench, laser = self._bench, self._bench.laser
+        laser, clock = self._laser, self._state.clock
         chosen_w = self._state.last_applied(laser.name, "set_power")
         setpoint_w = laser.set_power(
-            bench.file.devices[laser.name].setup.power_w if chosen_w is None else chosen_w
+            self._file.devices[laser.name].setup.power_w if chosen_w is None else chosen_w
         )
         laser.set_emission(True)
-        deadline_s = bench.clock.now() + laser.spec.warm_up_s + 1
+        deadline_s = clock.now() + laser.spec.warm_up_s + 1
         while (
-            not (1 - _WARM) * setpoint_w <= (power_w := bench.ask(laser.read_power)) <= _EXCESS * setpoint_w
+            not (1 - _WARM) * setpoint_w <= (power_w := self._ask(laser.read_power)) <= _EXCESS * setpoint_w
         ):
-            is_late = bench.clock.now() > deadline_s
+            is_late = clock.now() > deadline_s
             # A laser that was turned down gets time to follow.
             if power_w > _EXCESS * (setpoint_w if is_late else max(setpoint_w, self._reached_w)):
                 raise SafetyError(
@@ -74,20 +90,19 @@ class Lighting:
                     f"{laser.name}: the power is {power_w:g} W of {setpoint_w:g} W after its warm-up time; "
                     "check its key and interlock"
                 )
-            bench.clock.sleep(_POLL_S)
+            clock.sleep(_POLL_S)
         self._warm_at, self._reached_w = self._state.changes[laser.name], setpoint_w
 
     def _move(self, shutter: str, is_open: bool) -> None:
         if self._state.applied(shutter, "set_open") != is_open:
-            self._bench.devices[shutter].set_open(is_open)
+            self._state.devices[shutter].set_open(is_open)
 
     def darken(self) -> None:
         """Block the light until `on`: by a shutter if one will do, which spares the laser a warm-up."""
-        bench = self._bench
         # Light leaves the path at a branch, and at the first panel for the reference arm.
-        branches = [name for name, part in bench.file.parts_of(Splitter).items() if part.branch]
-        forks = {*branches, *bench.names("dmd"), *bench.names("slm")}
-        leading = takewhile(lambda name: name not in forks, bench.file.path)
+        branches = [name for name, part in self._file.parts_of(Splitter).items() if part.branch]
+        forks = {*branches, *self._file.names("dmd"), *self._file.names("slm")}
+        leading = takewhile(lambda name: name not in forks, self._file.path)
         if not set(leading) & set(self._shutters):
             self.off()
         for name in self._shutters:
@@ -117,13 +132,13 @@ class Lighting:
             self.on()
 
     def _switches(self) -> list[str]:
-        return self._bench.names("laser") + self._shutters
+        return self._file.names("laser") + self._shutters
 
     @contextmanager
     def reference(self, is_open: bool = True) -> Iterator[None]:
         """Open, or close, the reference arm inside the block."""
         if is_open and not self.arms:
-            raise InputError(f"the bench {self._bench.file.name!r} has no reference arm")
+            raise InputError(f"the bench {self._file.name!r} has no reference arm")
         before = {name: bool(self._state.last_applied(name, "set_open")) for name in self.arms}
         try:
             for name in self.arms:

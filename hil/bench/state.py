@@ -17,15 +17,6 @@ Method = Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class View:
-    """A camera's settings, as it applied them."""
-
-    region: Region
-    binning: int
-    exposure_s: float
-
-
-@dataclass(frozen=True)
 class Showing:
     pattern: Pattern
     sent_s: float
@@ -38,7 +29,7 @@ class BenchState:
         self, file: BenchFile, devices: Mapping[str, Any], clock: Clock, shutters_open: bool
     ) -> None:
         """`shutters_open` says how the shutters stand before their first command."""
-        self._file, self._clock, self._raw = file, clock, devices
+        self.file, self.clock, self._raw = file, clock, devices
         self.devices: dict[str, Any] = {name: Tracked(name, each, self) for name, each in devices.items()}
         self.showing: dict[str, Showing] = {}
         self.changes = Counter[str]()
@@ -66,7 +57,7 @@ class BenchState:
 
     def passes_light(self, switch: str) -> bool:
         """Whether a laser emits, or a shutter is open."""
-        if self._file.devices[switch].kind == "laser":
+        if self.file.devices[switch].kind == "laser":
             return bool(self.applied(switch, "set_emission"))
         return bool(self.applied(switch, "set_open")) if self.changes[switch] else self._shutters_open
 
@@ -76,7 +67,7 @@ class BenchState:
 
     def tune_meter(self, meter: str) -> float:
         """Set a meter to the bench's wavelength. Left at another, it can misread by a factor of two."""
-        wavelength_m = self._file.wavelength_m
+        wavelength_m = self.file.wavelength_m
         if abs((applied_m := self._raw[meter].set_wavelength(wavelength_m)) - wavelength_m) > 1e-9:
             raise DeviceError(
                 f"{meter} ignored the wavelength {wavelength_m * 1e9:.0f} nm and keeps "
@@ -87,7 +78,7 @@ class BenchState:
 
     def wrap(self, device: str, name: str, attribute: Any) -> Any:
         """A device's attribute, made to keep this state up to date if it is a command."""
-        kind = self._file.devices[device].kind
+        kind = self.file.devices[device].kind
         match kind, name:
             case "slm", "show":
                 return partial(self._show_codes, device, attribute)
@@ -165,7 +156,7 @@ class BenchState:
         else:
             applied_s = self._command(panel, show, pattern.planes, pattern.durations_s, pattern.region)
         period_s = sum(applied_s) if isinstance(pattern, DmdPattern) else 0.0
-        self.showing[panel] = Showing(pattern, self._clock.now(), period_s)
+        self.showing[panel] = Showing(pattern, self.clock.now(), period_s)
         return applied_s
 
     def _read_meter(self, meter: str, method: Method) -> float:
@@ -179,7 +170,7 @@ class BenchState:
         if self.left_dark and self.showing:
             dark = [name for name in self._switches_before(detector) if not self.passes_light(name)]
             if dark and self.left_dark.issuperset(dark):
-                is_laser = self._file.devices[dark[0]].kind == "laser"
+                is_laser = self.file.devices[dark[0]].kind == "laser"
                 raise InputError(
                     f"{detector} would see no light: "
                     + (f"the laser is off ({dark[0]})" if is_laser else f"{dark[0]} blocks the laser")
@@ -189,8 +180,8 @@ class BenchState:
 
     def _switches_before(self, detector: str) -> list[str]:
         if detector not in self._switches:
-            switches = self._file.names("laser") + self._file.names("shutter")
-            self._switches[detector] = [n for n, _ in self._file.layout.route(detector) if n in switches]
+            switches = self.file.names("laser") + self.file.names("shutter")
+            self._switches[detector] = [n for n, _ in self.file.layout.route(detector) if n in switches]
         return self._switches[detector]
 
 

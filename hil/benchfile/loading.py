@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from hil.benchfile.consistency import Unread, check_bench
+from hil.benchfile.scenarios.schema import own_scenario
+from hil.benchfile.scenarios.shipped import SHIPPED
 from hil.benchfile.tables import SETUPS, TRUTHS, BenchFile, DeviceEntry, Document
 from hil.benchfile.validation import choose, import_named, importable, validate, worded
-from hil.scenarios import find_scenario
 from hil_devices.drivers.options import DriverOptions
 from hil_devices.drivers.registry import SHIPPED as SHIPPED_DRIVERS
 from hil_devices.drivers.registry import check_driver_name, find_driver, kind_of, parse_driver
@@ -120,7 +121,12 @@ def bench_from_table(
     for section in ("scenarios", "limits"):
         for scenario_name in getattr(file, section):
             if run_code or ":" not in scenario_name:
-                scenario = find_scenario(scenario_name, folder, f"{section}: the scenario")
+                what, is_own = f"{section}: the scenario", ":" in scenario_name
+                scenario = (
+                    own_scenario(scenario_name, folder, what)
+                    if is_own
+                    else choose(SHIPPED, scenario_name, what)
+                )
                 scenario.options_for(file)
                 scenario.limits_for(file)
     return file

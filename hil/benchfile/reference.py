@@ -8,8 +8,9 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from hil.benchfile.scenarios.shipped import SHIPPED
 from hil.benchfile.tables import SETUPS, TRUTHS, Acquisition, Calibrating, Document, Safety
-from hil.scenarios import SHIPPED, Limit, find_scenario
+from hil.results.limit import Limit
 from hil_devices.specs import KINDS, MODELS
 from hil_sim.emulation.faults import Fault
 from hil_sim.layout.parts import PARTS
@@ -48,8 +49,8 @@ def _tables() -> Iterator[tuple[Any, ...]]:
         yield f"Part: {kind}", part, part.__doc__
         if truth := part.model_fields.get("emulator"):
             yield f"Part: {kind}, `emulator`", truth.annotation
-    for name in SHIPPED:
-        yield f"`[scenarios.{name}]`", find_scenario(name).options
+    for name, schema in SHIPPED.items():
+        yield f"`[scenarios.{name}]`", schema.options
     yield "`[limits.SCENARIO]`: each metric", Limit
     yield "`[[faults]]`", Fault
 

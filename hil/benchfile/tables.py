@@ -2,16 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
 from hil.files.curves import CurveKind
-from hil.scenarios import Limit
+from hil.results.limit import Limit
 from hil_devices.checks import MAX_BINNING
 from hil_devices.contracts import Region
 from hil_devices.drivers.options import DriverOptions
+from hil_devices.errors import InputError
 from hil_devices.settings import (
     Count,
     Delay,
@@ -181,10 +183,19 @@ class BenchFile:
 
     def names(self, kind: str) -> list[str]:
         """The devices of one kind, in the order in which light meets them."""
-        order = list(
-            dict.fromkeys([*(name for route in self.layout.routes() for name, _ in route), *self.devices])
-        )
-        return [name for name in order if name in self.devices and self.devices[name].kind == kind]
+        return [name for name in self._device_order if self.devices[name].kind == kind]
+
+    def name_of(self, kind: str, name: str | None = None) -> str:
+        """`name` if it is a device of that kind; by default, the first such device."""
+        names = self.names(kind)
+        if not names or (name is not None and name not in names):
+            raise InputError(f"the bench {self.name!r} has no {kind}" + (f" named {name!r}" if name else ""))
+        return name or names[0]
+
+    @cached_property
+    def _device_order(self) -> list[str]:
+        met = [name for route in self.layout.routes() for name, _ in route if name in self.devices]
+        return list(dict.fromkeys([*met, *self.devices]))
 
     def parts_of(self, part_type: type[PartT]) -> dict[str, PartT]:
         return {name: part for name, part in self.parts.items() if isinstance(part, part_type)}

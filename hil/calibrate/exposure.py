@@ -30,7 +30,7 @@ def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, 
     steps = list(steps) if isinstance(steps, Iterable) else steps  # each try shows them again
     last: tuple[float, NDArray, NDArray] | None = None
     for _ in range(_TRIES):
-        exposure_s, dark = bench.view(name).exposure_s, bench.darkness(name)
+        exposure_s, dark = bench.view(name).exposure_s, bench.snapshots.dark(name)
         pixels = bench.snap(steps, name).pixels
         signals = dark.signal(pixels)
         if last and not 1 / _NEAR < exposure_s / last[0] < _NEAR:
@@ -45,9 +45,11 @@ def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, 
         # Some cameras have only a few exposures, and stay at the nearest.
         if is_near or bench.set_view(name, exposure_s=wanted_s).exposure_s == exposure_s:
             if clips:
-                raise saturation_error(bench, name, f"even the shortest exposure, {exposure_s:g} s, clips")
+                raise saturation_error(
+                    bench.lighting, name, f"even the shortest exposure, {exposure_s:g} s, clips"
+                )
             if level < min(_USABLE, fill / 2) or not any(map(dark.is_lit, pixels)):
-                raise darkness_error(bench, name)
+                raise darkness_error(bench.lighting, name)
             return exposure_s
     raise BenchError(f"{name}: no exposure gave a steady level in {_TRIES} tries; the light is unstable")
 

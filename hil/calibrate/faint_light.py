@@ -34,7 +34,7 @@ def measure_with_faint_light(bench: Bench, steps: Sequence[Step]) -> NDArray[np.
             ).exposure_s
             if exposure_s < 1.5 * last_s:  # the camera has no longer one
                 break
-            longer, dark = bench.measure(steps, saturated=1), bench.darkness()
+            longer, dark = bench.measure(steps, saturated=1), bench.snapshots.dark(bench.camera.name)
             usable = ~_grown(longer + dark.mean > CLIPPED * dark.top)
             both = usable & (longer > dark.room / _LARGEST_STEP)
             check_follows_exposure(

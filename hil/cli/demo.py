@@ -14,9 +14,9 @@ _TOUR: dict[str, dict[str, dict[str, Any]]] = {
 
 def demo(out: common.OutOption = None, device: common.DeviceOption = "cpu") -> None:
     """Focus and project through an emulated fibre, then classify digits with a diffractive network."""
-    from hil.bench.opening import open_bench
     from hil.results.report import write_report
-    from hil.runs.running import claim_folder, new_folder
+    from hil.runs.folders import claim_folder, new_folder
+    from hil.runs.opening import open_bench
 
     folder, results = claim_folder(out or new_folder("demo")), []
     with common.progress_bars() as progress:

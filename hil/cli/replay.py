@@ -17,7 +17,7 @@ def replay(
 ) -> None:
     """Run a scenario against its record. Fails at the first command, or any metric, that differs."""
     from hil.runs import replay as replaying
-    from hil.runs.running import save
+    from hil.runs.folders import save
 
     options: dict[str, Any] = {"data": data} if data else {}
     result = replaying.replay(folder, overrides=overrides or [], out=out, compute=device, **options)

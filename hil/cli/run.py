@@ -32,12 +32,13 @@ def run(
     from hil.benchfile import load_bench, with_faults
 
     file = with_faults(load_bench(bench, overrides or []), faults or [])
-    from hil.runs import running as runs
+    from hil.runs import running
+    from hil.runs.folders import new_folder
 
     options: dict[str, Any] = {"data": data} if data else {}
-    folder = out or runs.new_folder(scenario)
+    folder = out or new_folder(scenario)
     with common.what_next(folder), common.progress_bars() as progress:
-        result = runs.run(
+        result = running.run(
             scenario,
             file,
             target,

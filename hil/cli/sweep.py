@@ -25,7 +25,7 @@ def sweep(
     device: common.DeviceOption = "cpu",
 ) -> None:
     """Run a scenario over a grid or random draws of any keys. The same command and --out resume it."""
-    from hil.runs.running import new_folder
+    from hil.runs.folders import new_folder
     from hil.runs.sweep import Normal, Uniform, run_sweep
     from hil.runs.sweep.plan import parse_lists
 

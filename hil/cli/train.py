@@ -53,15 +53,16 @@ def train(
     if model == "d2nn" and (target, seed) != ("sim", 0):
         raise InputError("d2nn trains on ideal optics with a fixed seed, so --target and --seed do not apply")
     file = load_bench(load_bench(bench, {f"limits.{scenario}": _LEARNT[scenario]}), overrides or [])
-    from hil.runs import running as runs
+    from hil.runs import running
+    from hil.runs.folders import new_folder
 
     options: dict[str, Any] = {**chosen, **({"data": data} if data else {})}
-    folder = out or runs.new_folder(f"train-{model}")
+    folder = out or new_folder(f"train-{model}")
     with common.what_next(folder), common.progress_bars() as progress:
         if model == "d2nn":
             result = _train_d2nn(file, options, folder, device, progress)
         else:
-            result = runs.run(
+            result = running.run(
                 scenario,
                 file,
                 target,
@@ -84,8 +85,8 @@ def _train_d2nn(
     device: str,
     progress: Callable[[str, int, int | None], None],
 ) -> "Result":
-    from hil.bench.opening import check_compute
-    from hil.procedures.d2nn.training import train_d2nn
+    from hil.runs.opening import check_compute
+    from hil.runs.train_masks import train_d2nn
     from hil.scenarios import find_scenario
 
     check_compute(device)

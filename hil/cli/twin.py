@@ -12,7 +12,7 @@ def twin(
     allow_emission: common.EmissionOption = False,
 ) -> None:
     """Measure a fibre bench, and write a bench file whose emulators behave like it."""
-    from hil.runs.running import new_folder
+    from hil.runs.folders import new_folder
     from hil.runs.twin import make_twin
 
     with common.progress_bars() as progress:

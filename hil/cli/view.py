@@ -21,9 +21,9 @@ def view(
     allow_emission: common.EmissionOption = False,
 ) -> None:
     """Show a camera live in the browser, with its histogram, saturation and detector regions."""
-    from hil.bench.opening import open_bench
     from hil.cli.viewer.live import LiveView
     from hil.cli.viewer.server import ViewServer
+    from hil.runs.opening import open_bench
 
     with (
         open_bench(

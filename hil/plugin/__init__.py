@@ -115,8 +115,8 @@ def hil_bench(
     request: pytest.FixtureRequest, hil_bench_target: str, _hil_shared: _Shared
 ) -> Iterator["Bench"]:
     """`bench`, for a project that has a fixture of that name."""
-    from hil.bench.opening import open_bench
     from hil.plugin.markers import bench_file
+    from hil.runs.opening import open_bench
     from hil_sim.emulation.wire.stand_in import Unavailable
 
     config, item, target = request.config, request.node, hil_bench_target
@@ -147,7 +147,7 @@ def hil_bench(
 
 def _close_after(item: pytest.Item, holder: _Shared) -> None:
     """An error on closing fails the test, and with it the test's last run."""
-    from hil.runs.running import save
+    from hil.runs.folders import save
     from hil_devices.errors import HilError, InputError
 
     try:

@@ -78,7 +78,7 @@ class Summary:
 
 def _write_page(item: pytest.Item, results: list["Result"]) -> str:
     from hil.results.report import write_report
-    from hil.runs.running import claim_folder, new_folder
+    from hil.runs.folders import claim_folder, new_folder
 
     folder = claim_folder(item.config.rootpath / new_folder(re.sub(r"\W+", "-", item.name)[:60]))
     write_report(results, folder / "report.html")

@@ -3,17 +3,14 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from hil.scenarios import Limit
-
 if TYPE_CHECKING:
     from hil_models.learning.baselines import Baseline
 
 MAX_P_VALUE = 0.001
-BASELINE_LIMITS = {"unbeaten_baselines": Limit(max=0), "baseline": None, "baseline_p_value": None}
 
 
 def against_baselines(baselines: Mapping[str, "Baseline"]) -> tuple[dict[str, float], list[str]]:
-    """The metrics of `BASELINE_LIMITS`, and a sentence for each learned score. The headline's comes first."""
+    """The baseline's metrics, and a sentence for each learned score. The headline's comes first."""
     metrics, notes = {"unbeaten_baselines": 0.0}, []
     for score, baseline in baselines.items():
         metrics.setdefault("baseline", baseline.score)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from hil.results.limit import Limit
 from hil.results.outcome import Outcome
-from hil.scenarios import Limit
 
 FORMAT = 1
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hil_devices.errors import InputError
 from hil.results.outcome import Table
-from hil.runs.records.results import load_result
-from hil.runs.records.store import find_record, open_record
 from hil.results.report import write_report
 from hil.results.result import Result
+from hil.runs.records.results import load_result
+from hil.runs.records.store import find_record, open_record
+from hil_devices.errors import InputError
 
 _ABSENT = "(none)"
 

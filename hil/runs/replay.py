@@ -5,16 +5,16 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hil_devices.errors import BenchError
 from hil.benchfile.loading import Overrides
+from hil.benchfile.scenarios.schema import Scenario
+from hil.results.result import Result
 from hil.runs.records.inputs import recorded_setup
 from hil.runs.records.playback import Player
 from hil.runs.records.recording import bench_over
 from hil.runs.records.results import stored_summary
 from hil.runs.records.store import open_record
-from hil.results.result import Result
-from hil.runs.running import run_on
-from hil.scenarios import Scenario
+from hil.runs.verdict import run_on
+from hil_devices.errors import BenchError
 
 
 def replay(

@@ -7,23 +7,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hil_devices.contracts import Frames
-from hil_devices.errors import BenchError, HilError, InputError
 from hil.bench.bench import Bench
+from hil.bench.events import log
+from hil.bench.guards.diagnosis import Watch
 from hil.benchfile import BenchFile
 from hil.benchfile.loading import Overrides
-from hil.bench.events import log
-from hil.bench.guards.sentinel import Watch
-from hil.bench.opening import open_bench
+from hil.benchfile.scenarios.schema import Scenario
+from hil.results.result import Result
+from hil.runs.opening import open_bench
 from hil.runs.records.commands import CLOCK, Call
 from hil.runs.records.inputs import recorded_setup
 from hil.runs.records.playback import Player
 from hil.runs.records.recording import Recorder, bench_over, identities, sender
 from hil.runs.records.results import stored_summary
 from hil.runs.records.store import Record, RecordWriter, find_record, open_record, open_writer
-from hil.results.result import Result
 from hil.runs.running import run_recorded
-from hil.scenarios import Scenario
+from hil_devices.contracts import Frames
+from hil_devices.errors import BenchError, HilError, InputError
 
 _UNREACHED_EXPOSURE = 2**40  # noise is keyed by exposure number, so from here a check draws its own
 
@@ -100,7 +100,7 @@ class _Resumer:
     def __init__(self, writer: RecordWriter, file: BenchFile, live: Bench) -> None:
         self.bench = bench_over(self, file, writer.header, live)
         self._writer, self._player = writer, Player(writer, _last_block(writer))
-        self._devices = _Emulated(live) if live.target == "sim" else _Real(live)
+        self._devices = _Emulated(live, file) if live.target == "sim" else _Real(live, file)
         self._recorder: Recorder | None = None
         self._failure: ResumeError | None = None
 
@@ -139,8 +139,8 @@ class _Resumer:
 class _Emulated:
     """Emulators take every replayed command, so their clock, counters and faults end up as they were."""
 
-    def __init__(self, live: Bench) -> None:
-        self._live, self.send = live, sender(live)
+    def __init__(self, live: Bench, file: BenchFile) -> None:
+        self._live, self._file, self.send = live, file, sender(live)
 
     def follow(self, call: Call, player: Player) -> Any:
         reply = None
@@ -154,8 +154,7 @@ class _Emulated:
                     self.send(call)
 
     def prepare(self, check: Callable[[Bench], None], now_s: float) -> None:
-        assert self._live.reopen
-        with self._live.reopen() as checker:
+        with open_bench(self._file, seed=self._live.seed, compute=self._live.compute) as checker:
             for camera in checker.names("camera"):
                 emulator = checker.devices[camera]
                 emulator.exposures = _UNREACHED_EXPOSURE
@@ -170,7 +169,7 @@ class _Real:
 
     _PASSING = ("now", "sleep", "identify", "trigger", "wait", "read", "read_power")
 
-    def __init__(self, live: Bench) -> None:
+    def __init__(self, live: Bench, file: BenchFile) -> None:
         self._live, self._send = live, sender(live)
         self._latest: dict[tuple[str, str], Call] = {}
         self._zeroings: dict[str, list[Call]] = {}

@@ -3,12 +3,10 @@
 from hil.bench.bench import Bench
 from hil.calibrate.fibre.calibration import calibrate_fibre, measured_light
 from hil.results.outcome import Outcome
-from hil.scenarios import scenario
 from hil_devices.settings import Settings
 from hil_sim.layout.parts import Fibre
 
 
-@scenario(exposure_s=None, settle_s=None, stroke_rad=None)
 def calibrate(bench: Bench, options: Settings) -> Outcome:
     bench.kept.clear()
     if not bench.file.parts_of(Fibre):

@@ -1,33 +1,14 @@
 """`drift`: watch a matrix go stale, then refresh it from a quarter of the frames."""
 
-from typing import Annotated
-
-from pydantic import Field
-
 from hil.bench.bench import Bench
-from hil.procedures.fibre.link import FibreLink
+from hil.benchfile.scenarios.fibre import DriftOptions
+from hil.procedures.fibre.link import calibrated_link
 from hil.procedures.fibre.measure import check_prediction, matrix_options, measure_matrix, refresh
 from hil.results.outcome import Curves, Outcome
-from hil.scenarios import Limit, scenario
-from hil_devices.settings import Count, Positive, Settings
 
 
-class DriftOptions(Settings):
-    wait_s: Annotated[Positive, Field(le=7 * 86400)] = 3600.0
-    """How long the fibre is left to drift, in the dark."""
-    checks: Annotated[Count, Field(le=1000)] = 6
-    """Times during the wait at which the matrix is tested."""
-
-
-@scenario(
-    DriftOptions,
-    refreshed_correlation=Limit(min=0.98),
-    fresh_correlation=None,
-    stale_correlation=None,
-    frame_share=None,
-)
 def drift(bench: Bench, options: DriftOptions) -> Outcome:
-    link, settings = FibreLink(bench), matrix_options(bench, "intensity")
+    link, settings = calibrated_link(bench), matrix_options(bench, "intensity")
     first_frame = bench.acquirer.frames
     _, tm = measure_matrix(bench, settings, link)
     full_frames, measured_s = bench.acquirer.frames - first_frame, bench.kept["matrix"][1]

@@ -1,45 +1,31 @@
 """`focus`: bring the light to one point of the fibre's output at a time."""
 
-from typing import Annotated, Literal
-
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from hil.bench.bench import Bench
+from hil.benchfile.scenarios.fibre import FocusOptions
+from hil.benchfile.scenarios.shipped import IDEAL_SPOT_ERROR
 from hil.calibrate.exposure import auto_expose
 from hil.calibrate.faint_light import measure_with_faint_light
 from hil.procedures.fibre.ideal_focus import ideal_shares
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import FibreLink, calibrated_link
 from hil.procedures.fibre.measure import current_matrix
 from hil.results.outcome import Images, Outcome
-from hil.scenarios import Limit, scenario
-from hil_devices.settings import Count, Settings
 from hil_models.shaping.complex_focus import sharpest_fields
 from hil_models.shaping.projection import conjugate_phases, sharpest_foci
 
 _SPIRAL_REACH = 0.7  # of the core's radius
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
-_METHOD_ERROR = 0.03
 _IMPOSSIBLE = (
     "No focus can beat the ideal spot, so these frames mislead. Turn off the camera's gamma, sharpening and "
     "noise suppression, raise its black level, and check that its window holds all of the light."
 )
 
 
-class FocusOptions(Settings):
-    method: Literal["optimised", "conjugate", "complex"] = "optimised"
-    """Optimise the 8-bit phases, only conjugate the matrix's row, or encode amplitude as well as phase."""
-    points: Annotated[Count, Field(le=1000)] = 8
-    """Foci, on a spiral from the middle of the core."""
-
-
-@scenario(
-    FocusOptions, power_ratio=Limit(min=0.75), excess_over_ideal=Limit(max=_METHOD_ERROR), enhancement=None
-)
 def focus(bench: Bench, options: FocusOptions) -> Outcome:
     if options.method == "complex":
-        FibreLink(bench).prepare_encoding()
+        calibrated_link(bench).prepare_encoding()
     link, tm = current_matrix(bench)
     outputs = _spiral(link, options.points)
     if options.method == "complex":
@@ -66,7 +52,7 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
         },
         [Images("Focus", [*shown, ("the first, log scale", np.log10(frames[0].clip(peaks[0] / 1e4)))])],
         {"points_px": np.argwhere(link.outputs)[outputs], "power_ratios": ratios},
-        [_IMPOSSIBLE] if excess > _METHOD_ERROR else [],
+        [_IMPOSSIBLE] if excess > IDEAL_SPOT_ERROR else [],
     )
 
 

@@ -8,7 +8,6 @@ from hil.bench.bench import Bench
 from hil.procedures.health import dark
 from hil.procedures.health.lit import LitChecks
 from hil.results.outcome import Exhibit, Images, Outcome, Table
-from hil.scenarios import Limit, scenario
 from hil_devices.errors import BenchError, DeviceError, MeterCheckError, SafetyError
 from hil_devices.settings import Settings
 
@@ -32,7 +31,6 @@ class Checklist:
         return [name for name, passed in self.passed.items() if not passed]
 
 
-@scenario(failed_checks=Limit(max=0))
 def health(bench: Bench, options: Settings) -> Outcome:
     checks, exhibits = Checklist(), list[Exhibit]()
     answering = [name for name, each in bench.devices.items() if checks.run(f"{name}_answers", each.identify)]

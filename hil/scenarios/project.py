@@ -1,31 +1,20 @@
 """`project`: draw images on the fibre's output."""
 
-from typing import Annotated, Literal
-
 import numpy as np
-from pydantic import Field
 
 from hil.bench.bench import Bench
+from hil.benchfile.scenarios.fibre import ProjectOptions
 from hil.calibrate.exposure import auto_expose
-from hil.procedures.baselines import BASELINE_LIMITS, against_baselines
-from hil.procedures.fibre.learning import (
-    Examples,
-    NetworkOptions,
-    choose_images,
-    greys_of,
-    planned_sizes,
-    read_model,
-)
+from hil.procedures.baselines import against_baselines
+from hil.procedures.fibre.learning import Examples, choose_images, greys_of, planned_sizes, read_model
 from hil.procedures.fibre.measure import current_matrix
 from hil.procedures.fibre.projecting import projector_needs, train_projector
 from hil.procedures.fibre.targets import on_core
 from hil.results.outcome import Images, Outcome
-from hil.scenarios import Limit, scenario
 from hil_devices.errors import InputError
-from hil_devices.settings import Count, File
 from hil_models.datasets import Split, load_images
 from hil_models.datasets.copies import fingerprints
-from hil_models.imaging.channel import IMAGE_SIDE
+from hil_models.imaging.choices import IMAGE_SIDE
 from hil_models.imaging.projector import Projector
 from hil_models.learning.baselines import correlation_baseline
 from hil_models.learning.memory import check_memory
@@ -37,29 +26,6 @@ _INSIDE = 0.999
 _BYTES_PER_PIXEL = 32  # a target, two frames, and the copies in double precision that score them
 
 
-class ProjectOptions(NetworkOptions):
-    data: File | None = None
-    """A picture, a folder of pictures, an IDX set or an NPZ. By default, built-in synthetic characters."""
-    count: Annotated[Count, Field(le=5000)] = 100
-    """Images to project, drawn at random if there are more."""
-    method: Literal["optimised", "inverse", "network"] = "optimised"
-    """Optimise the 8-bit phases, take the phase of the regularised inverse, or teach that to a network."""
-    iterations: Annotated[Count, Field(le=10_000)] = 60
-    """Steps of that optimisation."""
-    network: Literal["dense", "vgg", "resnet"] = "dense"
-    """That network. The paper's is the VGG."""
-    train_data: File | None = None
-    """The images that it learns from. By default, the training part of `data`."""
-
-
-@scenario(
-    ProjectOptions,
-    correlation=Limit(min=0.98),
-    worst_correlation=None,
-    efficiency=None,
-    correlation_with_inverse=None,
-    **BASELINE_LIMITS,
-)
 def project(bench: Bench, options: ProjectOptions) -> Outcome:
     by_network = options.method == "network"
     if options.weights and not by_network:

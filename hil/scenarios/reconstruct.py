@@ -1,38 +1,37 @@
 """`reconstruct`: send images through the fibre, and recover them from the speckle's intensity."""
 
 from dataclasses import replace
-from typing import Annotated, Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
 
 from hil.bench.bench import Bench
 from hil.benchfile.footprint import footprint
+from hil.benchfile.scenarios.fibre import ReconstructOptions
 from hil.calibrate.fibre.panels import fibre_panel
-from hil.procedures.baselines import BASELINE_LIMITS, against_baselines
+from hil.procedures.baselines import against_baselines
 from hil.procedures.fibre.imaging import ImageSender
 from hil.procedures.fibre.learning import (
     Examples,
-    NetworkOptions,
     choose_images,
+    design_of,
     greys_of,
+    loop_arguments,
     planned_sizes,
     read_model,
+    recipe_of,
     training_report,
     weights_file,
 )
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import calibrated_link
 from hil.procedures.fibre.measure import current_matrix
 from hil.procedures.fibre.targets import IMAGE_SPAN
 from hil.results.outcome import Exhibit, Images, Outcome
-from hil.scenarios import Limit, scenario
-from hil_devices.settings import Count, File
 from hil_models.datasets import load_images
 from hil_models.datasets.copies import fingerprints, originals
 from hil_models.imaging import pictures
-from hil_models.imaging.channel import IMAGE_SIDE, Task
-from hil_models.imaging.networks import PAPER_BLOCKS, Design, Method, memory_needs
+from hil_models.imaging.choices import IMAGE_SIDE
+from hil_models.imaging.networks import PAPER_BLOCKS, Design, memory_needs
 from hil_models.imaging.reconstructors import Reconstructor
 from hil_models.learning.baselines import correlation_baseline
 from hil_models.learning.memory import FLOAT_BYTES, check_memory
@@ -44,35 +43,6 @@ _SHOWN = 4
 _COPIES = 3  # of the speckle, while it is gathered, centred and split
 
 
-class ReconstructOptions(NetworkOptions):
-    data: File | None = None
-    """Images to train and test on. By default, built-in synthetic characters."""
-    transfer: tuple[File, ...] = ()
-    """More sets to test on, which are never trained on."""
-    count: Annotated[Count, Field(le=20_000)] = 1000
-    """Test images from each set, drawn at random if there are more."""
-    task: Task = "amplitude"
-    """Whether an image's greys are the field's amplitude, or its phase from 0 to π."""
-    method: Method = "refined"
-    """`refined` is the `dense` answer, improved through the measured matrix."""
-    pairs: Literal["matrix", "camera"] = "matrix"
-    """Compute the training speckle through the measured matrix, or show every training image."""
-    training: Literal["data", "plane-waves"] = "data"
-    """Train on plane waves in place of `data`, as the paper did to show a set that does not transfer."""
-    side: Annotated[Count, Field(ge=4, le=128)] = IMAGE_SIDE
-    """The size at which a VGG or ResNet sees the speckle and draws its answer."""
-
-
-@scenario(
-    ReconstructOptions,
-    correlation=Limit(min=0.99),
-    worst_correlation=None,
-    gain_over_mean_image=None,
-    transfer_correlation=None,
-    drawings_correlation=None,
-    animation_correlation=None,
-    **BASELINE_LIMITS,
-)
 def reconstruct(bench: Bench, options: ReconstructOptions) -> Outcome:
     sources = {"": load_images(options.data, "test", side=IMAGE_SIDE)}
     for number, path in enumerate(options.transfer, 1):
@@ -127,8 +97,10 @@ def reconstruct(bench: Bench, options: ReconstructOptions) -> Outcome:
 
 
 def _plan(bench: Bench, options: ReconstructOptions) -> tuple[Design, Recipe]:
-    design = options.design(options.method, options.side if options.method in PAPER_BLOCKS else IMAGE_SIDE)
-    return design, options.recipe(design, bench.seed, paper_rate=1e-4, paper_batch=64)
+    design = design_of(
+        options, options.method, options.side if options.method in PAPER_BLOCKS else IMAGE_SIDE
+    )
+    return design, recipe_of(options, design, bench.seed, paper_rate=1e-4, paper_batch=64)
 
 
 def _needs(bench: Bench, options: ReconstructOptions) -> dict[str, int]:
@@ -159,9 +131,9 @@ def _train(
 ) -> tuple[ImageSender, Reconstructor]:
     """Adds its metrics, curves and notes to `outcome`."""
     if options.task == "amplitude":
-        FibreLink(bench).prepare_encoding()
+        calibrated_link(bench).prepare_encoding()
     needs_matrix = options.pairs == "matrix" or options.method == "refined"
-    link, tm = current_matrix(bench, "intensity") if needs_matrix else (FibreLink(bench), None)
+    link, tm = current_matrix(bench, "intensity") if needs_matrix else (calibrated_link(bench), None)
     images = examples.images
     sender, channel, greys = ImageSender(link, options.task), None, greys_of(images)
     if tm:
@@ -175,7 +147,9 @@ def _train(
     design, recipe = _plan(bench, options)
     with seeded(bench.seed):
         model = Reconstructor(design, sender.core, channel)
-    history = model.learn(amplitudes, greys, recipe, origins=examples.origins, **options.loop(bench))
+    history = model.learn(
+        amplitudes, greys, recipe, origins=examples.origins, **loop_arguments(options, bench)
+    )
     metrics, curves = training_report(history, "correlation")
     outcome.metrics.update(metrics)
     outcome.exhibits.extend(curves)

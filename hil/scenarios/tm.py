@@ -1,12 +1,11 @@
 """`tm`: measure the transmission matrix, and test it on patterns that it has not seen."""
 
 from hil.bench.bench import Bench
-from hil.procedures.fibre.measure import MatrixOptions, check_prediction, measure_matrix
+from hil.benchfile.scenarios.fibre import MatrixOptions
+from hil.procedures.fibre.measure import check_prediction, measure_matrix
 from hil.results.outcome import Outcome
-from hil.scenarios import Limit, scenario
 
 
-@scenario(MatrixOptions, prediction_correlation=Limit(min=0.98))
 def tm(bench: Bench, options: MatrixOptions) -> Outcome:
     link, measured = measure_matrix(bench, options)
     correlation, picture = check_prediction(link, measured)

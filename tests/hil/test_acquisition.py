@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hil.bench.opening import open_bench
 from hil.bench.patterns import DmdPattern
+from hil.runs.opening import open_bench
 from hil_devices.contracts import Region
 from hil_devices.errors import InputError
 

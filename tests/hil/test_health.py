@@ -1,7 +1,7 @@
 import pytest
 
-from hil.bench.opening import open_bench
 from hil.benchfile import preset_names
+from hil.runs.opening import open_bench
 
 
 def health(preset="fibre-small", target="sim", **overrides):

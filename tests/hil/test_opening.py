@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hil.bench.opening import open_bench
 from hil.bench.patterns import DmdPattern, SlmPattern
+from hil.runs.opening import open_bench
 from hil_devices.contracts import Region
 from hil_devices.errors import InputError
 
@@ -53,7 +53,7 @@ def test_a_hardware_sequence_on_the_wire_gives_the_emulators_frames(skip_if_unav
 )
 def test_a_wrong_request_is_refused_before_any_device_is_opened(monkeypatch, options, complaint):
     monkeypatch.setattr(
-        "hil.bench.opening.locked", lambda drivers: pytest.fail("it went on to open the bench")
+        "hil.runs.opening.locked", lambda drivers: pytest.fail("it went on to open the bench")
     )
     with pytest.raises(InputError, match=complaint), open_bench("fibre-small", **options):
         pass

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-import hil.bench.opening
+import hil.runs.opening
 import hil.runs.running  # before `open_bench` is patched, or it would keep the patch
 
 pytest_plugins = ["pytester"]
@@ -16,9 +16,9 @@ ONE_TEST = "def test_it(bench): assert bench.target"
 @pytest.fixture
 def opened(monkeypatch):
     """The targets that are opened, each played by the emulators."""
-    targets, open_bench = [], hil.bench.opening.open_bench
+    targets, open_bench = [], hil.runs.opening.open_bench
     monkeypatch.setattr(
-        hil.bench.opening,
+        hil.runs.opening,
         "open_bench",
         lambda file, target, **options: (targets.append(target), open_bench(file))[1],
     )
@@ -108,7 +108,7 @@ def test_an_unrelated_project_imports_nothing_heavy(pytester):
 @pytest.fixture
 def openings(monkeypatch):
     """The options of each opening, which is played by the emulators."""
-    seen, open_bench = [], hil.bench.opening.open_bench
+    seen, open_bench = [], hil.runs.opening.open_bench
 
     @contextmanager
     def opening(file, target, **options):
@@ -116,7 +116,7 @@ def openings(monkeypatch):
         with open_bench(file) as bench:
             yield bench
 
-    monkeypatch.setattr(hil.bench.opening, "open_bench", opening)
+    monkeypatch.setattr(hil.runs.opening, "open_bench", opening)
     return seen
 
 

@@ -2,9 +2,9 @@ import math
 
 import pytest
 
+from hil.results.limit import Limit
 from hil.results.outcome import Outcome
 from hil.results.result import Result
-from hil.scenarios import Limit
 
 
 def passes(metrics, limit):

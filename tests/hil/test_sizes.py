@@ -6,7 +6,7 @@ import pytest
 from pydantic import BaseModel
 
 import hil
-from hil.bench.emulation import build_world
+from hil.runs.emulation import build_world
 from hil_devices.clock import VirtualClock
 
 

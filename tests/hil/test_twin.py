@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import hil
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import calibrated_link
 from hil.runs.twin.sensor import measure_sensor
 from hil_models.metrics import pearson
 
@@ -39,7 +39,7 @@ def test_the_twin_finds_the_hidden_truth(twin):
 
 def test_the_twin_predicts_frames_and_their_noise(twin):
     with hil.open_bench("fibre-small", overrides=TRUTH) as real, hil.open_bench(twin, seed=7) as fitted:
-        link = FibreLink(real)
+        link = calibrated_link(real)
         fitted.set_view(**vars(real.view()))
         fitted.settle_s.update(real.settle_s)
         steps = [pattern for pattern in link.patterns(link.random_phases(12, "unseen")) for _ in range(32)]

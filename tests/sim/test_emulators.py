@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 from scipy import constants, special
 
-from hil.bench.emulation import build_world
 from hil.benchfile.loading import bench_from_table
+from hil.runs.emulation import build_world
 from hil_devices.clock import VirtualClock
 from hil_devices.contracts import Region
 from hil_devices.errors import DeviceError, DeviceTimeoutError, OutOfRangeError

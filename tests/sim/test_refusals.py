@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import hil
-from hil.bench.emulation import build_world
 from hil.benchfile.loading import bench_from_table
+from hil.runs.emulation import build_world
 from hil_devices.clock import VirtualClock
 
 WAVELENGTH_M, PITCH_M = 1e-6, 40e-6

@@ -1,21 +1,20 @@
 """Why the sentinel's frame changed: a few more frames, each of which rules a cause in or out."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from hil.bench.guards.levels import brightest_patch, darkness_error, laser_fault, saturation_error
+from hil.bench.darkness import brightest_patch
+from hil.bench.guards.levels import darkness_error, saturation_error
+from hil.bench.lighting import Lighting
 from hil.bench.patterns import DmdPattern, Pattern, SlmPattern
+from hil.bench.state import BenchState
+from hil.bench.views import View
 from hil_devices.errors import BenchError
 from hil_sim.layout.parts import Fibre
-
-if TYPE_CHECKING:
-    from hil.bench.bench import Bench
-    from hil.bench.guards.sentinel import Watch
 
 Take = Callable[..., NDArray[np.float32]]
 """Takes the sentinel's frame, with other patterns on the panels named as keywords."""
@@ -24,6 +23,20 @@ UNSTEADY = 0.3
 """A `change` between frames of one pattern that noise and flicker do not explain."""
 _LONG_WAIT_S = 1.0
 _GREY_TOLERANCE = 0.1
+
+
+@dataclass
+class Watch:
+    """The sentinel's patterns, and how they last looked."""
+
+    camera: str
+    view: View
+    dark: NDArray[np.float32]
+    patterns: dict[str, Pattern]
+    frame: NDArray[np.float32]
+    flat_frames: dict[str, NDArray[np.float32]]
+    """For each SLM, the frame with that SLM at code 0, which no lookup table or scaling changes."""
+    noise: float = 0.0
 
 
 def change(before: NDArray, after: NDArray) -> float:
@@ -46,7 +59,7 @@ def reorientation(before: NDArray, after: NDArray, tolerance: float) -> str | No
     return None
 
 
-def check_greys(watch: "Watch", take: Take) -> None:
+def check_greys(watch: Watch, take: Take) -> None:
     """A DMD's grey frame must be the time-weighted sum of its planes' frames."""
     for name, pattern in watch.patterns.items():
         if isinstance(pattern, DmdPattern) and len(pattern.planes) > 1:
@@ -66,8 +79,9 @@ def check_greys(watch: "Watch", take: Take) -> None:
 
 
 def diagnose(
-    bench: "Bench",
-    watch: "Watch",
+    state: BenchState,
+    lighting: Lighting,
+    watch: Watch,
     frame: NDArray,
     old_flats: Mapping[str, NDArray],
     tolerance: float,
@@ -75,21 +89,23 @@ def diagnose(
 ) -> BenchError:
     camera, before = watch.camera, watch.frame
     evidence = f"the sentinel frame changed by {change(before, frame):.0%}"
-    top = 2 ** bench.devices[camera].spec.bits - 1
-    if brightest_patch(frame) < 0.02 * brightest_patch(before) and laser_fault(bench):
-        return darkness_error(bench, camera)
-    if np.mean(frame + watch.dark >= top) > 0.01 + 2 * np.mean(before + watch.dark >= top) and laser_fault(
-        bench
+    top = 2 ** state.devices[camera].spec.bits - 1
+    if brightest_patch(frame) < 0.02 * brightest_patch(before) and lighting.laser_fault():
+        return darkness_error(lighting, camera)
+    if (
+        np.mean(frame + watch.dark >= top) > 0.01 + 2 * np.mean(before + watch.dark >= top)
+        and lighting.laser_fault()
     ):
-        return saturation_error(bench, camera, evidence)
+        return saturation_error(lighting, camera, evidence)
     unclipped = frame + watch.dark < top
     gain = float(frame[unclipped].sum() / max(before[unclipped].sum(), 1))
     if gain > 0 and change(before[unclipped], frame[unclipped] / gain) < tolerance:
         cause = (
-            laser_fault(bench) or "The laser is steady, so the camera ignored an exposure or light is blocked"
+            lighting.laser_fault()
+            or "The laser is steady, so the camera ignored an exposure or light is blocked"
         )
         return BenchError(f"{camera}: the sentinel frame is {gain:.2g} times as bright as before. {cause}")
-    bench.clock.sleep(_LONG_WAIT_S)
+    state.clock.sleep(_LONG_WAIT_S)
     settled = take()
     if change(before, settled) < tolerance:
         return BenchError(
@@ -101,7 +117,7 @@ def diagnose(
     for name, pattern in watch.patterns.items():
         if change(settled, take(**{name: blank(pattern)})) < tolerance:
             return frozen_error(name, f"{evidence}, and no pattern changes it")
-        if change(before, take(**{name: _mirrored(pattern, bench.devices[name].spec.shape[1])})) < tolerance:
+        if change(before, take(**{name: _mirrored(pattern, state.devices[name].spec.shape[1])})) < tolerance:
             return BenchError(
                 f"{name}: the panel is flipped: a mirrored pattern gives the old sentinel frame. "
                 "Check the screen's orientation"
@@ -113,7 +129,7 @@ def diagnose(
                 "Check its lookup table and the desktop's colour and scale settings, then calibrate again"
             )
     check_greys(watch, take)
-    if fibres := bench.file.parts_of(Fibre):
+    if fibres := state.file.parts_of(Fibre):
         return BenchError(f"{', '.join(fibres)}: the fibre has moved: {evidence}. Secure it and run again")
     return BenchError(
         f"{', '.join(watch.patterns)}: {evidence}, so a panel has moved or its patterns are rescaled. "

@@ -1,102 +1,26 @@
 """Saturated and dark frames."""
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import cv2
 import numpy as np
-from numpy.typing import NDArray
 
+from hil.bench.darkness import Darkness
+from hil.bench.lighting import Lighting
 from hil_devices.contracts import Frames
 from hil_devices.errors import BenchError
 
-if TYPE_CHECKING:
-    from hil.bench.bench import Bench
 
-DARK_LEVEL = 0.004
-"""Share of the full scale below which a pixel is taken as unlit."""
-_NOISE_SIGMAS = 8  # beyond the largest draw of a 20-megapixel frame, and its dark frame's own noise
-_HOT_LEVEL = 0.004  # of the full scale, above the other pixels
-_MOST_DARK = 0.9
-
-
-@dataclass(frozen=True)
-class Darkness:
-    """What a camera reads without light, at one setting."""
-
-    mean: NDArray[np.float32]
-    sound: NDArray[np.bool_]
-    """False for hot pixels. They are told by the dark frame, not by their size, which a focus can share."""
-    top: int
-    """The count at saturation."""
-    room: float
-    """Counts between the dark level and saturation."""
-    faintest: float
-    """The least signal in one pixel that noise does not explain."""
-
-    @classmethod
-    def of(cls, camera: str, frames: Frames) -> "Darkness":
-        mean, top = frames.pixels.mean(axis=0, dtype=np.float32), 2**frames.bits - 1
-        sample = np.s_[..., :: 1 + len(mean) // 64, :]
-        level = float(np.median(mean[sample]))
-        if level > _MOST_DARK * top:
-            raise BenchError(
-                f"{camera}: the dark frame is saturated: it reads {level:.0f} of {top} with the light off. "
-                "Shield the camera from the room's light, and check its black level and the shutter"
-            )
-        noise = _NOISE_SIGMAS * float(np.sqrt(frames.pixels[sample].var(axis=0, ddof=1).mean()))
-        # Stray light can be uneven, so a hot pixel is one that stands above its own neighbours.
-        sound = mean - cv2.medianBlur(mean, 3) <= max(_HOT_LEVEL * top, noise)
-        return cls(mean, sound & (mean < top), top, top - level, max(DARK_LEVEL * top, noise))
-
-    def signal(self, pixels: NDArray) -> NDArray[np.float32]:
-        """Frames [..., row, column] less the dark frame, with hot pixels at 0."""
-        return (pixels - self.mean) * self.sound
-
-    def totals(self, pixels: NDArray) -> NDArray[np.float64]:
-        """The light in each of some frames, in counts."""
-        return np.array([cv2.sumElems(frame)[0] for frame in pixels]) - cv2.sumElems(self.mean)[0]
-
-    def is_lit(self, frame: NDArray) -> bool:
-        middle = slice(max(0, len(frame) // 2 - 4), len(frame) // 2 + 4)  # usually enough, and far quicker
-        if ((frame[middle] - self.mean[middle]) * self.sound[middle]).max() > self.faintest:
-            return True
-        signal = self.signal(frame)
-        return signal.max() > self.faintest or brightest_patch(signal) > DARK_LEVEL * self.top
-
-
-def check_levels(bench: "Bench", camera: str, frames: Frames, dark: Darkness, saturated: float) -> None:
+def check_saturation(lighting: Lighting, camera: str, frames: Frames, dark: Darkness, allowed: float) -> None:
+    """`allowed` is the share of pixels that may saturate on average. One frame may have ten times that."""
     if frames.pixels.max() >= dark.top:
         clipped = np.count_nonzero((frames.pixels >= dark.top) & dark.sound, axis=(1, 2))
-        if max(clipped.sum() / max(len(clipped), 10), clipped.max() / 10) > saturated * dark.mean.size:
-            raise saturation_error(bench, camera, f"{clipped.max()} pixels of a frame read {dark.top}")
-    # One pattern may send no light; all of them, with a sentinel that sees none either, is a fault.
-    if not any(map(dark.is_lit, frames.pixels[::-1])):
-        if not bench.sentinel.watching:
-            raise darkness_error(bench, camera)
-        bench.sentinel.check()
+        if max(clipped.sum() / max(len(clipped), 10), clipped.max() / 10) > allowed * dark.mean.size:
+            raise saturation_error(lighting, camera, f"{clipped.max()} pixels of a frame read {dark.top}")
 
 
-def brightest_patch(image: NDArray) -> float:
-    """The peak of an image's 3×3 median, which finds faint light that is spread over many pixels."""
-    return float(cv2.medianBlur(image.astype(np.float32), 3).max())
-
-
-def saturation_error(bench: "Bench", camera: str, evidence: str) -> BenchError:
-    cause = laser_fault(bench) or "The light is too bright: lower the laser's power or add an attenuator"
+def saturation_error(lighting: Lighting, camera: str, evidence: str) -> BenchError:
+    cause = lighting.laser_fault() or "The light is too bright: lower the laser's power or add an attenuator"
     return BenchError(f"{camera}: saturated frames: {evidence}. {cause}")
 
 
-def darkness_error(bench: "Bench", camera: str) -> BenchError:
-    cause = laser_fault(bench) or "The laser is on: look for a closed shutter, a cap or a misaligned beam"
+def darkness_error(lighting: Lighting, camera: str) -> BenchError:
+    cause = lighting.laser_fault() or "The laser is on: look for a closed shutter, a cap or a misaligned beam"
     return BenchError(f"{camera}: dark frames: no pixel is clear of the dark level. {cause}")
-
-
-def laser_fault(bench: "Bench") -> str | None:
-    """What the laser's own monitor has to say, if its power is not what was set."""
-    setpoint_w, power_w = bench.lighting.setpoint_w or 0.0, bench.ask(bench.laser.read_power)
-    if power_w <= 0.01 * setpoint_w:
-        return f"{bench.laser.name} is off: check its interlock, its key and its setup.power_w"
-    if abs(power_w - setpoint_w) > 0.1 * setpoint_w:
-        return f"{bench.laser.name} gives {power_w:.3g} W, not {setpoint_w:.3g} W: check its controller"
-    return None

@@ -2,38 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.bench.guards.diagnosis import blank, change, check_greys, diagnose, frozen_error
+from hil.bench.acquisition import Acquirer
+from hil.bench.darkness import Darkness
+from hil.bench.guards.diagnosis import Watch, blank, change, check_greys, diagnose, frozen_error
+from hil.bench.guards.levels import darkness_error
+from hil.bench.lighting import Lighting
 from hil.bench.patterns import Pattern, SlmPattern, Step
-from hil.bench.state import View
-
-if TYPE_CHECKING:
-    from hil.bench.bench import Bench
+from hil.bench.snapshots import Snapshots
+from hil.bench.state import BenchState
+from hil.bench.views import Views
+from hil_devices.contracts import Frames
 
 CHECK_EVERY_FRAMES = 256
 
 
-@dataclass
-class Watch:
-    camera: str
-    view: View
-    dark: NDArray[np.float32]
-    patterns: dict[str, Pattern]
-    frame: NDArray[np.float32]
-    flat_frames: dict[str, NDArray[np.float32]]
-    """For each SLM, the frame with that SLM at code 0, which no lookup table or scaling changes."""
-    noise: float = 0.0
-
-
 class Sentinel:
-    def __init__(self, bench: "Bench") -> None:
-        self._bench = bench
+    def __init__(
+        self, state: BenchState, views: Views, acquirer: Acquirer, lighting: Lighting, snapshots: Snapshots
+    ) -> None:
+        self._state, self._views, self._acquirer = state, views, acquirer
+        self._lighting, self._snapshots = lighting, snapshots
         self.watching: Watch | None = None
         self._checked_at = 0
 
@@ -42,21 +36,20 @@ class Sentinel:
 
         Choose a step whose frame is bright and finely structured, and that uses many codes and greys.
         """
-        bench = self._bench
-        if not bench.file.acquisition.guards:
+        if not self._state.file.acquisition.guards:
             return
         self.check()  # the frames since the last check would otherwise go unvouched
-        name = bench.name_of("camera", camera)
-        dark = bench.dark(name)
-        bench.show(step)
-        watch = Watch(name, bench.view(name), dark, bench.state.patterns(), dark, {})
+        name = self._state.file.name_of("camera", camera)
+        dark = self._snapshots.dark(name).mean
+        self._show(step)
+        watch = Watch(name, self._views.get(name), dark, self._state.patterns(), dark, {})
         with self._looking(watch):
             first = self._take(watch)
             self._take_flats(watch)
             watch.frame = self._take(watch)
             watch.noise = change(first, watch.frame)
             check_greys(watch, partial(self._take, watch))
-        self.watching, self._checked_at = watch, bench.acquirer.frames
+        self.watching, self._checked_at = watch, self._acquirer.frames
 
     def take_over(self, watch: Watch) -> None:
         """Watch what another bench's sentinel watched, and check it at once."""
@@ -73,23 +66,35 @@ class Sentinel:
                 self._take_flats(watch)
                 watch.frame = self._take(watch)
 
-    def check_if_due(self) -> None:
-        if self._bench.acquirer.frames - self._checked_at >= CHECK_EVERY_FRAMES:
+    def check_after(self, camera: str, frames: Frames, dark: Darkness) -> None:
+        """Look if a look is due, or if a whole block is dark. One pattern may well send no light."""
+        is_dark = not any(map(dark.is_lit, frames.pixels[::-1]))
+        if is_dark and not self.watching:
+            raise darkness_error(self._lighting, camera)
+        if is_dark or self._acquirer.frames - self._checked_at >= CHECK_EVERY_FRAMES:
             self.check()
 
     def check(self) -> None:
         """Raise a `BenchError` that names the cause if the bench has changed since the last check."""
-        bench, watch = self._bench, self.watching
-        if watch is None or bench.acquirer.frames == self._checked_at:
+        watch = self.watching
+        if watch is None or self._acquirer.frames == self._checked_at:
             return
         with self._looking(watch):
             old_flats = dict(watch.flat_frames)
             self._take_flats(watch)
             frame = self._take(watch)
-            tolerance = bench.file.acquisition.max_change + 1.5 * watch.noise
+            tolerance = self._state.file.acquisition.max_change + 1.5 * watch.noise
             if change(watch.frame, frame) > tolerance:
                 self.watching = None
-                raise diagnose(bench, watch, frame, old_flats, tolerance, partial(self._take, watch))
+                raise diagnose(
+                    self._state,
+                    self._lighting,
+                    watch,
+                    frame,
+                    old_flats,
+                    tolerance,
+                    partial(self._take, watch),
+                )
             if change(watch.frame, frame) > 1.5 * watch.noise:  # wrong timing can hide within the tolerance
                 check_greys(watch, partial(self._take, watch))
             for name, old in old_flats.items():
@@ -97,26 +102,32 @@ class Sentinel:
                     self.watching = None
                     raise frozen_error(name, "it stays at the sentinel's pattern")
             watch.frame = frame  # slow drift is no fault
-        self._checked_at = bench.acquirer.frames
+        self._checked_at = self._acquirer.frames
 
     @contextmanager
     def _looking(self, watch: Watch) -> Iterator[None]:
-        bench, view = self._bench, watch.view
+        view = watch.view
         with (
-            bench.acquirer.keeping_patterns(),
-            bench.keeping_view(watch.camera),
-            bench.lighting.reference(False),
+            self._acquirer.keeping_patterns(),
+            self._views.keeping(watch.camera),
+            self._lighting.reference(False),
         ):
-            bench.set_view(watch.camera, region=view.region, binning=view.binning, exposure_s=view.exposure_s)
+            self._views.set(
+                watch.camera, region=view.region, binning=view.binning, exposure_s=view.exposure_s
+            )
             yield
 
     def _take(self, watch: Watch, **changes: Pattern) -> NDArray[np.float32]:
         step = list((watch.patterns | changes).values())
-        return self._bench.snap([step], watch.camera).pixels[0] - watch.dark
+        return self._snapshots.lit([step], watch.camera).pixels[0] - watch.dark
 
     def _take_flats(self, watch: Watch) -> None:
         """Leaves every SLM flat, so that the next frame tests the settling of each."""
         flats = {name: blank(each) for name, each in watch.patterns.items() if isinstance(each, SlmPattern)}
         for name, flat in flats.items():
             watch.flat_frames[name] = self._take(watch, **{name: flat})
-        self._bench.show(list(flats.values()))
+        self._show(list(flats.values()))
+
+    def _show(self, step: Step) -> None:
+        self._acquirer.show(step)
+        self._acquirer.settle()

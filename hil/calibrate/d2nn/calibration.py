@@ -10,14 +10,14 @@ from hil.bench.bench import Bench
 from hil.bench.events import log
 from hil.bench.patterns import Pattern
 from hil.benchfile.scenarios.classify import ClassifyOptions
+from hil.benchfile.scenarios.shipped import SHIPPED
 from hil.calibrate.d2nn.design import nominal_optics
 from hil.calibrate.d2nn.rig import Rig
 from hil.calibrate.d2nn.stored import FreeSpaceCalibration
 from hil.calibrate.d2nn.three_lens import measure_gaps, register
-from hil.calibrate.fibre.locate import check_window_moves
 from hil.calibrate.settling import measure_settling
+from hil.calibrate.window import check_window_moves
 from hil.results.outcome import Outcome
-from hil.scenarios.classify import classify
 from hil_devices.errors import BenchError
 from hil_models.d2nn.fitting import Probes, fit_optics
 from hil_models.d2nn.lenses import lens_phase
@@ -34,7 +34,7 @@ _STAGES = ((0.35, 2), (0.7, 4))
 
 def calibrate_free_space(bench: Bench, options: ClassifyOptions | None = None) -> FreeSpaceCalibration:
     """The calibration over the windows of `options`: kept, else stored and still true, else measured."""
-    nominal = nominal_optics(bench.file, options or classify.options_for(bench.file))  # type: ignore[arg-type]
+    nominal = nominal_optics(bench.file, options or SHIPPED["classify"].options_for(bench.file))  # type: ignore[arg-type]
     key = "free space", nominal.dmd, nominal.aligned
     if key not in bench.kept:
         bench.sentinel.forget()

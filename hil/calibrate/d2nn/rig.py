@@ -113,8 +113,12 @@ class Rig:
 class Classifier:
     """A network on a rig, with the planes timed so that its brightest outputs stay clear of saturation."""
 
-    def __init__(self, rig: Rig, network: Network, samples: NDArray[np.uint8]) -> None:
-        self._rig, self._network = rig, network
+    def __init__(self, rig: Rig, network: Network, durations_s: Sequence[float]) -> None:
+        self._rig, self._network, self._durations_s = rig, network, durations_s
+
+    @classmethod
+    def timed(cls, rig: Rig, network: Network, samples: NDArray[np.uint8]) -> "Classifier":
+        """Lights the bench, and finds the planes' times and the exposure from some sample images."""
         bench, encoding = rig.bench, network.encoding
         bench.show(rig.masks(network.codes()))
         brightest_images = samples[np.argsort(network.energies(samples).max(1) * samples.sum((1, 2)))[-4:]]
@@ -124,20 +128,21 @@ class Classifier:
         weights = encoding.weights() / encoding.weights().min()
         shortest_s = bench.devices[rig.dmd.name].spec.min_plane_s
         unit_s = round(exposure_s / weights.sum(), 5)  # a controller counts whole microseconds
-        self._durations_s = (max(unit_s, shortest_s) * weights).tolist()
+        durations_s = (max(unit_s, shortest_s) * weights).tolist()
         # The exposure follows what the DMD applied: on a video port its period is always one frame.
         # Each of its planes is from another image, so that wrong timing changes its frame.
         unlike = np.resize(planes[:, -1], (len(weights), *planes.shape[2:]))
         unlike[:-1:2] = unlike[:-1:2].swapaxes(1, 2)
-        trial = rig.mirrors(unlike, self._durations_s)
+        trial = rig.mirrors(unlike, durations_s)
         bench.acquirer.show(trial)
         period_s = bench.state.showing[rig.dmd.name].period_s
         if period_s > 1.7 * exposure_s:
             raise saturation_error(
-                bench, rig.camera.name, f"{rig.dmd.name} needs {period_s:g} s for its planes"
+                bench.lighting, rig.camera.name, f"{rig.dmd.name} needs {period_s:g} s for its planes"
             )
         bench.set_view(rig.camera.name, exposure_s=period_s * max(1, round(exposure_s / period_s)))
         bench.sentinel.watch(trial, rig.camera.name)
+        return cls(rig, network, durations_s)
 
     def frames(self, images: NDArray[np.uint8], label: str | None = None) -> Iterator[NDArray[np.float32]]:
         self._rig.bench.show(self._rig.masks(self._network.codes()))

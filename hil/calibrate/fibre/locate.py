@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from hil.bench.bench import Bench
-from hil.bench.guards.diagnosis import change
 from hil.bench.patterns import Pattern, Step
 from hil.benchfile.footprint import footprint
 from hil.calibrate.exposure import auto_expose
@@ -72,21 +71,6 @@ def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
             f"{camera}: the core moved by {moved_px:.0f} pixels when the window was cropped, so the window "
             "is shifted or an axis is flipped; turn off the camera's own mirroring and centring"
         )
-
-
-def check_window_moves(bench: Bench, camera: str) -> None:
-    """With a lit, structured frame on show: moving the window must move it the other way."""
-    region, step = bench.view(camera).region, 4
-    if min(region.top, region.left) >= step:
-        (here,) = bench.measure([()], camera)
-        with bench.keeping_view(camera):
-            bench.set_view(camera, region=region._replace(top=region.top - step, left=region.left - step))
-            (there,) = bench.measure([()], camera)
-        if change(here[:-step, :-step], there[step:, step:]) > min(change(here, there), 0.6):
-            raise BenchError(
-                f"{camera}: the image does not follow when the window is moved, so the window is shifted or "
-                "an axis is flipped; turn off the camera's own mirroring and centring"
-            )
 
 
 def find_beam(

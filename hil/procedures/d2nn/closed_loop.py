@@ -53,14 +53,14 @@ def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
     if count := min(options.uncalibrated_images, len(labels)):
         rig = Rig.nominal(bench, ideal.optics)
         measure_waits(rig, ideal.optics)
-        energies = Classifier(rig, ideal, samples).energies(images[:count], "classifying, uncalibrated")
+        energies = Classifier.timed(rig, ideal, samples).energies(images[:count], "classifying, uncalibrated")
         metrics["uncalibrated_accuracy"] = ideal.readout.accuracy(energies, labels[:count])
         bench.sentinel.check()  # before calibration sets a sentinel of its own
         notes.append(f"uncalibrated_accuracy is over {count:,} of them.")
 
     found = calibrate_free_space(bench, options)
     network = _adapted(bench, options, ideal, found, training)
-    classifier = Classifier(found.rig, network, samples)
+    classifier = Classifier.timed(found.rig, network, samples)
     _tune_on_bench(bench, options, network, classifier, training)
     energies = classifier.energies(images, "classifying")
     frames = np.concatenate(list(classifier.frames(images[:_EXAMPLES])))

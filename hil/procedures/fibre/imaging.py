@@ -1,6 +1,7 @@
 """Sending images into a fibre, as amplitude or as phase, and reading their speckle."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
@@ -13,7 +14,8 @@ from hil.calibrate.exposure import auto_expose
 from hil.procedures.fibre.learning import greys_of
 from hil.procedures.fibre.link import FibreLink
 from hil.procedures.fibre.targets import IMAGE_SPAN
-from hil_models.imaging.channel import Channel, Task, resized
+from hil_models.imaging.channel import Channel, resized
+from hil_models.imaging.choices import Task
 from hil_models.matrix.transmission import TransmissionMatrix, unmask
 
 _GROUP = 2048
@@ -31,15 +33,19 @@ class ImageSender:
         side = round(IMAGE_SPAN * link.inputs_across)
         square = slice((len(link.inputs) - side) // 2, (len(link.inputs) + side) // 2)
         self._image_inputs = unmask(np.arange(link.input_count), link.inputs)[square, square]
-        # Speckle is measured against the light of a flat input, so weights outlast a change of power.
+
+    @cached_property
+    def _unit_rate(self) -> float:
+        """The light of a flat input. Speckle is measured against it, so weights outlast a change of power."""
+        link = self.link
         with link.bench.keeping_view():
             flat = [link.pattern(np.zeros(link.input_count))]
             exposure_s = auto_expose(link.bench, flat)
-            self._unit_rate = float(link.samples(flat * 8, self._samples).mean()) / exposure_s
+            return float(link.samples(flat * 8, self._samples).mean()) / exposure_s
 
     def amplitudes(self, images: NDArray[np.uint8], label: str) -> Tensor:
         """The speckle's amplitude [image, sample], from the camera."""
-        link, bench = self.link, self.link.bench
+        link, bench, unit_rate = self.link, self.link.bench, self._unit_rate
         ranked = images[np.argsort(images.sum(axis=(1, 2)))]
         spread = ranked[np.linspace(0, len(images) - 1, 8).astype(int)]
         with bench.keeping_view():
@@ -47,7 +53,7 @@ class ImageSender:
             groups = (images[start : start + _GROUP] for start in range(0, len(images), _GROUP))
             patterns = chain.from_iterable(map(self._patterns, groups))
             counts = link.samples(patterns, self._samples, label=label, count=len(images))
-        return torch.from_numpy(counts).clamp_(min=0).div_(exposure_s * self._unit_rate).sqrt_()
+        return torch.from_numpy(counts).clamp_(min=0).div_(exposure_s * unit_rate).sqrt_()
 
     def channel(self, tm: TransmissionMatrix, images: NDArray[np.uint8]) -> tuple[Channel, float]:
         """The matrix as a model of this task, fitted to the frames of `images`, and the error left."""

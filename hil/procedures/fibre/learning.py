@@ -5,25 +5,24 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import Field
 from torch import Tensor
 
 from hil.bench.bench import Bench
 from hil.benchfile.footprint import footprint, output_stride, the_fibre
+from hil.benchfile.scenarios.fibre import NetworkOptions
 from hil.calibrate.fibre.panels import fibre_panel
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import FibreLink, calibrated_link
 from hil.results.outcome import Curves, Exhibit
 from hil_devices.errors import InputError
-from hil_devices.settings import Count, File, Flag, Positive, Settings
 from hil_models.datasets import ImageSet, load_images
 from hil_models.datasets.copies import NO_IMAGES, Fingerprints, fingerprints, originals, unseen
-from hil_models.imaging.channel import IMAGE_SIDE
-from hil_models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design, Method
+from hil_models.imaging.choices import IMAGE_SIDE, Method
+from hil_models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design
 from hil_models.imaging.pictures import varied
 from hil_models.imaging.projector import Projector
 from hil_models.imaging.reconstructors import Reconstructor
@@ -36,45 +35,29 @@ _DENSE_WIDTH = 512
 _WINDOW_OVER_CORE = 1.5
 
 
-class NetworkOptions(Settings):
-    weights: File | None = None
-    """A weights.safetensors from an earlier run, in place of training."""
-    train_count: Annotated[Count, Field(ge=20, le=200_000)] = 20_000
-    """Training pairs. Beyond the images that there are, turned, mirrored and shifted copies are used."""
-    epochs: Count = 6
-    """Passes over the training pairs."""
-    width: Annotated[Count, Field(le=8192)] | None = None
-    """Hidden units of a dense network (512), or feature maps of a VGG or ResNet (64)."""
-    blocks: Annotated[Count, Field(le=64)] | None = None
-    """Blocks of two convolutions in a VGG (10) or a ResNet (9)."""
-    learning_rate: Positive | None = None
-    """By default the paper's constant rate for a VGG or ResNet. One given here is the peak of a cosine."""
-    batch_size: Count | None = None
-    """By default the paper's for a VGG or ResNet, and 128 for a dense network."""
-    mixed_precision: Flag = False
-    """Train in bfloat16, which is faster on a GPU and on CPUs that have it."""
-    max_training_s: Positive | None = None
-    """Stop training after this long."""
+def design_of(options: NetworkOptions, method: Method, side: int) -> Design:
+    width = options.width or (PAPER_WIDTH if method in PAPER_BLOCKS else _DENSE_WIDTH)
+    return Design(method, width, options.blocks or PAPER_BLOCKS.get(method, 0), side)
 
-    def design(self, method: Method, side: int) -> Design:
-        width = self.width or (PAPER_WIDTH if method in PAPER_BLOCKS else _DENSE_WIDTH)
-        return Design(method, width, self.blocks or PAPER_BLOCKS.get(method, 0), side)
 
-    def recipe(self, design: Design, seed: int, paper_rate: float, paper_batch: int) -> Recipe:
-        rate, batch = (paper_rate, paper_batch) if design.convolutional else (1e-3, 128)
-        return Recipe(
-            self.epochs,
-            self.batch_size or batch,
-            self.learning_rate or rate,
-            schedule="constant" if design.convolutional and not self.learning_rate else "cosine",
-            mixed_precision=self.mixed_precision,
-            seed=seed,
-        )
+def recipe_of(
+    options: NetworkOptions, design: Design, seed: int, paper_rate: float, paper_batch: int
+) -> Recipe:
+    rate, batch = (paper_rate, paper_batch) if design.convolutional else (1e-3, 128)
+    return Recipe(
+        options.epochs,
+        options.batch_size or batch,
+        options.learning_rate or rate,
+        schedule="constant" if design.convolutional and not options.learning_rate else "cosine",
+        mixed_precision=options.mixed_precision,
+        seed=seed,
+    )
 
-    def loop(self, bench: Bench) -> dict[str, Any]:
-        """The keyword arguments of `train`."""
-        progress = partial(bench.on_progress, "Training")
-        return {"device": bench.compute, "progress": progress, "max_seconds": self.max_training_s or math.inf}
+
+def loop_arguments(options: NetworkOptions, bench: Bench) -> dict[str, Any]:
+    """The keyword arguments of `train`."""
+    progress = partial(bench.on_progress, "Training")
+    return {"device": bench.compute, "progress": progress, "max_seconds": options.max_training_s or math.inf}
 
 
 @dataclass(frozen=True)
@@ -147,7 +130,7 @@ class StoredModel(Generic[Model]):
 
     def link(self, bench: Bench) -> FibreLink:
         """Calibrates, and refuses a model that was trained for another alignment."""
-        link = FibreLink(bench)
+        link = calibrated_link(bench)
         if changes := differences(self.placement, _placement(link)):
             raise InputError(f"{self.path} was trained for another alignment: {changes}")
         return link

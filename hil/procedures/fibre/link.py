@@ -10,18 +10,17 @@ from numpy.typing import NDArray
 from hil.bench.bench import Bench
 from hil.bench.patterns import Pattern
 from hil.benchfile.footprint import footprint, output_stride
-from hil.calibrate.fibre.calibration import calibrate_fibre, measured_light
+from hil.calibrate.fibre.calibration import FibreCalibration, calibrate_fibre, measured_light
 from hil.calibrate.fibre.panels import fibre_panel
 from hil_devices.contracts import Region
 from hil_devices.errors import BenchError
 
 
 class FibreLink:
-    """Calibrates the bench if that is still to do."""
+    """Where the inputs lie on the panel, and the outputs on the camera."""
 
-    def __init__(self, bench: Bench) -> None:
-        self.bench = bench
-        self.calibration = calibration = calibrate_fibre(bench)
+    def __init__(self, bench: Bench, calibration: FibreCalibration) -> None:
+        self.bench, self.calibration = bench, calibration
         self.panel = panel = fibre_panel(bench)
         self.input_px = panel.input_px
         self.inputs_across = footprint(bench.file, panel.name).diameter_px / self.input_px
@@ -86,6 +85,11 @@ class FibreLink:
     def on_grid(self, images: NDArray) -> NDArray:
         """The window [..., row, column] at the spacing of the outputs."""
         return images[..., :: self.stride, :: self.stride]
+
+
+def calibrated_link(bench: Bench) -> FibreLink:
+    """Lights and calibrates the bench, if that is still to do."""
+    return FibreLink(bench, calibrate_fibre(bench))
 
 
 def _disc(shape: tuple[int, int], centre: tuple[float, ...], diameter: float) -> NDArray[np.bool_]:

@@ -1,43 +1,23 @@
 """Choosing how a matrix is measured, and keeping it for the scenarios that need one."""
 
-from typing import Annotated, Literal
-
 import numpy as np
-from pydantic import Field
 
 from hil.bench.bench import Bench
 from hil.bench.events import log
+from hil.benchfile.scenarios.fibre import MatrixMethod, MatrixOptions
 from hil.benchfile.validation import validate
 from hil.procedures.fibre.holography import measure_by_holography
 from hil.procedures.fibre.intensity import measure_by_intensity, refresh_by_intensity
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import FibreLink, calibrated_link
 from hil.procedures.fibre.stepping import measure_by_stepping
 from hil.results.outcome import Curves, Images
 from hil_devices.errors import InputError
-from hil_devices.settings import Count, Positive, Settings, Whole
-from hil_models.matrix.bases import BasisName, make_basis
+from hil_models.matrix.bases import make_basis
 from hil_models.matrix.transmission import TransmissionMatrix, unmask
 from hil_models.metrics import pearson
 
-Method = Literal["holography", "phase-stepping", "intensity"]
-
 _TEST_PATTERNS = 32
 _REFRESHED_ENOUGH = 0.97
-
-
-class MatrixOptions(Settings):
-    method: Method | None = None
-    """By default intensity for `reconstruct` and `drift`, or with no reference arm; else holography."""
-    sampling: Annotated[Count, Field(ge=5, le=32)] = 8
-    """The most frames for each input, by the intensity method."""
-    basis: BasisName = "plane-wave"
-    """The probes of the other two methods."""
-    steps: Annotated[Count, Field(ge=2, le=64)] | None = None
-    """Phases at which each probe is shown. By default 2 for holography, 4 for stepping, and 16 for pixels."""
-    track_every: Whole = 8
-    """Frames between two looks at the reference arm's drift. 0 turns tracking off."""
-    max_age_s: Positive = 600.0
-    """A later scenario on the same open bench refreshes an older matrix, or measures it again."""
 
 
 def measure_matrix(
@@ -49,7 +29,7 @@ def measure_matrix(
     steps = options.steps or (16 if options.basis == "pixel" else 2 if method == "holography" else 4)
     if method == "phase-stepping" and steps < 3:
         raise InputError("scenarios.tm.steps: phase stepping needs at least 3")
-    link = link or FibreLink(bench)
+    link = link or calibrated_link(bench)
     rest = np.exp(1j * link.random_phases(1, "rest")[0]).astype(np.complex64)
     start_s = bench.clock.now()
     if method == "intensity":
@@ -96,18 +76,20 @@ def check_prediction(link: FibreLink, tm: TransmissionMatrix) -> tuple[float, Im
     return float(pearson(predicted[:, core], seen[:, core]).mean()), exhibit
 
 
-def matrix_options(bench: Bench, preferred: Method | None = None) -> MatrixOptions:
+def matrix_options(bench: Bench, preferred: MatrixMethod | None = None) -> MatrixOptions:
     """The bench file's `[scenarios.tm]`, with the `preferred` method if it names none."""
     return validate(
         MatrixOptions, {"method": preferred, **bench.file.scenarios.get("tm", {})}, "scenarios.tm"
     )
 
 
-def current_matrix(bench: Bench, preferred: Method | None = None) -> tuple[FibreLink, TransmissionMatrix]:
+def current_matrix(
+    bench: Bench, preferred: MatrixMethod | None = None
+) -> tuple[FibreLink, TransmissionMatrix]:
     """The matrix last measured if it is fresh, else that one refreshed if that is enough, else a new one."""
     options = matrix_options(bench, preferred)
     if "matrix" in bench.kept:
-        link, (tm, measured_s) = FibreLink(bench), bench.kept["matrix"]
+        link, (tm, measured_s) = calibrated_link(bench), bench.kept["matrix"]
         if bench.clock.now() - measured_s <= options.max_age_s:
             return link, tm
         # A new hologram takes few more frames than a refresh, and much less computing.

@@ -4,19 +4,22 @@ import numpy as np
 import torch
 
 from hil.bench.bench import Bench
+from hil.benchfile.scenarios.fibre import NetworkOptions
 from hil.procedures.fibre.learning import (
     Examples,
-    NetworkOptions,
+    design_of,
     greys_of,
+    loop_arguments,
     planned_sizes,
+    recipe_of,
     training_report,
     weights_file,
 )
 from hil.procedures.fibre.link import FibreLink
 from hil.procedures.fibre.targets import on_core
 from hil.results.outcome import Outcome
-from hil_models.imaging.channel import IMAGE_SIDE
-from hil_models.imaging.networks import Design, Method, memory_needs
+from hil_models.imaging.choices import IMAGE_SIDE, Method
+from hil_models.imaging.networks import Design, memory_needs
 from hil_models.imaging.projector import Projector
 from hil_models.learning.memory import FLOAT_BYTES
 from hil_models.learning.training import Recipe, seeded
@@ -30,7 +33,7 @@ _VALUES_PER_INPUT = 4  # phases, their cosines and sines, and the copies made on
 def projector_needs(bench: Bench, method: Method, options: NetworkOptions) -> dict[str, int]:
     """The bytes that `train_projector` would take."""
     across, _, pixels = planned_sizes(bench)
-    design, count = options.design(method, across), options.train_count
+    design, count = design_of(options, method, across), options.train_count
     batch = min(_recipe(bench, design, options).batch_size, count)
     pairs = count * _VALUES_PER_INPUT * across**2 + min(count, _GROUP) * pixels
     needs = {f"the pairs of train_count = {count:,}": FLOAT_BYTES * pairs}
@@ -44,14 +47,14 @@ def train_projector(
     bench, images = link.bench, examples.images
     groups = (images[start : start + _GROUP] for start in range(0, len(images), _GROUP))
     phases = np.concatenate([inverse_phases(tm, on_core(link, group)[:, link.outputs]) for group in groups])
-    design = options.design(method, len(link.inputs))
+    design = design_of(options, method, len(link.inputs))
     with seeded(bench.seed):
         model = Projector(design, torch.tensor(link.inputs))
     pairs, recipe = (greys_of(images), torch.from_numpy(phases)), _recipe(bench, design, options)
-    history = model.learn(*pairs, recipe, origins=examples.origins, **options.loop(bench))
+    history = model.learn(*pairs, recipe, origins=examples.origins, **loop_arguments(options, bench))
     metrics, curves = training_report(history, "overlap")
     return model, Outcome(metrics, curves, files=weights_file(link, model, examples))
 
 
 def _recipe(bench: Bench, design: Design, options: NetworkOptions) -> Recipe:
-    return options.recipe(design, bench.seed, paper_rate=1e-3, paper_batch=20)
+    return recipe_of(options, design, bench.seed, paper_rate=1e-3, paper_batch=20)

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
 from hil.bench.guards.diagnosis import UNSTEADY, change
-from hil.bench.guards.levels import laser_fault
 from hil.bench.patterns import Pattern
 from hil.bench.plain_patterns import random_blocks
 from hil.bench.safety.meter_check import METER_MARGIN
@@ -51,7 +50,7 @@ class LitChecks:
     def _laser_emits(self) -> str:
         self._bench.acquirer.show(list(self._patterns.values()))
         self._bench.lighting.on()
-        if fault := laser_fault(self._bench):
+        if fault := self._bench.lighting.laser_fault():
             raise BenchError(fault)
         return f"{self._bench.ask(self._bench.laser.read_power):.3g} W by its own monitor"
 

@@ -1,17 +1,17 @@
-"""Results as one self-contained web page."""
+"""Results as one self-contained web page. A `Result` displays itself through here, so none is imported."""
 
 from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from hil.results.outcome import Exhibit
 from hil.results.report import pictures
-from hil.results.result import Result
 
 
-def write_report(results: Sequence[Result], path: Path) -> None:
+def write_report(results: Sequence[Any], path: Path) -> None:
     title = f"{', '.join(result.scenario for result in results)} on {results[0].bench}"
     _write(path, title=title, results=results, exhibits=[])
 
@@ -25,7 +25,7 @@ def _write(path: Path, **content: object) -> None:
     path.write_text(_templates().get_template("page.html").render(content), encoding="utf-8")
 
 
-def render_section(result: Result) -> str:
+def render_section(result: object) -> str:
     """One result as a fragment of a page, for notebooks."""
     return _templates().get_template("fragment.html").render(results=[result])
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from hil_devices import errors
-from hil_devices.contracts import Region
 from hil.runs.records.commands import CLOCK, Call, same, spell
 from hil.runs.records.recording import package_versions
 from hil.runs.records.store import Record
+from hil_devices import errors
+from hil_devices.contracts import Region
 
 _NOW = [CLOCK, "now", {}]
 

@@ -7,12 +7,13 @@ from datetime import datetime
 from importlib import metadata
 from typing import Any
 
-from hil_devices.contracts import Frames
-from hil_devices.errors import DeviceError, HilError
 from hil.bench.bench import Bench
 from hil.benchfile import BenchFile
 from hil.runs.records.commands import CLOCK, Call, Handler, plain, stand_ins
 from hil.runs.records.store import RecordWriter
+from hil.runs.verdict import run_on
+from hil_devices.contracts import Frames
+from hil_devices.errors import DeviceError, HilError
 
 _PACKAGES = ("optics-hil", "numpy", "scipy", "torch", "opencv-python-headless", "h5py")
 
@@ -47,7 +48,7 @@ def bench_over(handle: Handler, file: BenchFile, header: Mapping[str, Any], live
     """A bench on which a scenario's calls go to `handle`."""
     specs = {name: entry.spec for name, entry in file.devices.items()}
     devices, clock = stand_ins(specs, header["sequencers"], handle)
-    bench = Bench(file, devices, clock, header["target"], header["seed"], header["compute"])
+    bench = Bench(file, devices, clock, header["target"], run_on, header["seed"], header["compute"])
     if live:
         bench.on_progress, bench.on_result = live.on_progress, live.on_result
     return bench

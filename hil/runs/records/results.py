@@ -8,13 +8,13 @@ from typing import Any, get_args
 import h5py
 import numpy as np
 
-from hil_devices.errors import InputError
 from hil.bench.bench import Bench
+from hil.results.limit import Limit
 from hil.results.outcome import Exhibit, Outcome
+from hil.results.result import Result
 from hil.runs.records import integrity
 from hil.runs.records.store import Record, RecordWriter
-from hil.results.result import Result
-from hil.scenarios import Limit
+from hil_devices.errors import InputError
 
 _EXHIBITS = {kind.__name__: kind for kind in get_args(Exhibit)}
 

@@ -16,10 +16,10 @@ import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from hil_devices.contracts import Frames
-from hil_devices.errors import HilError, InputError
 from hil.runs.records import integrity
 from hil.runs.records.journal import JournalledFile, recover
+from hil_devices.contracts import Frames
+from hil_devices.errors import HilError, InputError
 from hil_models.reading import reading
 
 FORMAT = 1

@@ -11,10 +11,11 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from hil_devices.errors import InputError
 from hil.benchfile import BenchFile
-from hil.scenarios import Scenario, find_scenario
+from hil.benchfile.scenarios.schema import Scenario
 from hil.runs.sweep.modules import user_sources
+from hil.scenarios import find_scenario
+from hil_devices.errors import InputError
 from hil_models.datasets.companions import companions
 
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from hil_devices.errors import HilError, InputError
 from hil.benchfile import BenchFile
 from hil.benchfile.loading import bench_from_table
-from hil.scenarios import Scenario, find_scenario
+from hil.benchfile.scenarios.schema import Scenario
+from hil.scenarios import find_scenario
+from hil_devices.errors import HilError, InputError
 
 _OPTION = "options."
 

@@ -10,17 +10,18 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from hil_devices.errors import HilError, InputError
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides
-from hil.runs.records.commands import plain
+from hil.benchfile.scenarios.schema import Scenario
 from hil.results.report import write_page
-from hil.runs.running import claim_folder
-from hil.scenarios import Scenario, find_scenario
+from hil.runs.folders import claim_folder
+from hil.runs.records.commands import plain
 from hil.runs.sweep.inputs import Inputs
 from hil.runs.sweep.plan import Normal, Point, Uniform, plan_points
 from hil.runs.sweep.point import Job, Row, run_point
 from hil.runs.sweep.summary import SweepResult, write_csv
+from hil.scenarios import find_scenario
+from hil_devices.errors import HilError, InputError
 from hil_models.reading import reading
 
 FORMAT = 2

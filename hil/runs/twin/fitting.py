@@ -11,27 +11,29 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from hil_devices.contracts import Region
-from hil_devices.settings import Settings
 from hil.bench.bench import Bench
-from hil.benchfile import BenchFile, load_bench
-from hil.benchfile.loading import Overrides, bench_from_table
-from hil.benchfile.footprint import the_fibre
-from hil.procedures.fibre.link import FibreLink
-from hil.procedures.fibre.measure import measure_matrix
-from hil.files.matrices import write_matrix
-from hil.bench.opening import open_bench
-from hil.results.outcome import Images, Outcome, Table
 from hil.bench.patterns import Pattern, SlmPattern
-from hil.runs.records.inputs import map_texts, named_files
+from hil.benchfile import BenchFile, load_bench
+from hil.benchfile.footprint import the_fibre
+from hil.benchfile.loading import Overrides, bench_from_table
+from hil.benchfile.scenarios.schema import Scenario
+from hil.files.matrices import write_matrix
+from hil.procedures.fibre.link import FibreLink, calibrated_link
+from hil.procedures.fibre.measure import measure_matrix
+from hil.results.limit import Limit
+from hil.results.outcome import Images, Outcome, Table
 from hil.results.result import Result
-from hil.scenarios import Limit, Scenario, find_scenario
+from hil.runs.opening import open_bench
+from hil.runs.records.inputs import map_texts, named_files
 from hil.runs.twin.behaviour import Steadiness, time_step, watch_patterns
 from hil.runs.twin.medium import magnifications, measure_carrier, place_medium, widen_outputs
 from hil.runs.twin.sensor import measure_sensor
+from hil.scenarios import find_scenario
+from hil_devices.contracts import Region
+from hil_devices.settings import Settings
+from hil_models.calibration.photon_transfer import QUANTISATION_VARIANCE, PhotonTransfer
 from hil_models.matrix.transmission import unmask
 from hil_models.metrics import pearson
-from hil_models.calibration.photon_transfer import QUANTISATION_VARIANCE, PhotonTransfer
 from hil_sim.layout.parts import Reference
 
 LIMITS = {"prediction_correlation": Limit(min=0.98), "noise_variance_ratio": Limit(min=0.9, max=1.1)}
@@ -57,7 +59,7 @@ def make_twin(
     file = load_bench(bench, overrides)
     the_fibre(file)
     blank = _without_truth(file)
-    fit = Scenario("twin", lambda opened, _: _fit(opened, blank, Path(out).resolve()), Settings, LIMITS)
+    fit = Scenario("twin", Settings, LIMITS, lambda opened, _: _fit(opened, blank, Path(out).resolve()))
     with open_bench(file, target, seed=seed, allow_emission=allow_emission) as opened:
         magnifications(opened)  # refuses a bench that cannot have a twin, before any frame is taken
         opened.on_progress = progress or opened.on_progress
@@ -74,7 +76,7 @@ def _without_truth(file: BenchFile) -> BenchFile:
 
 
 def _fit(bench: Bench, blank: BenchFile, folder: Path) -> Outcome:
-    link = FibreLink(bench)
+    link = calibrated_link(bench)
     slm, camera = (f"devices.{device.name}.emulator" for device in (bench.slm, bench.camera))
     laser, fibre = f"devices.{bench.laser.name}.emulator", f"optics.{the_fibre(blank)[0]}.emulator"
     fitting, testing = (

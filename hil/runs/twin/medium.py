@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hil_devices.errors import InputError
 from hil.bench.bench import Bench
 from hil.benchfile.footprint import the_fibre
 from hil.procedures.fibre.link import FibreLink
+from hil_devices.errors import InputError
 from hil_models.matrix.holography import find_carrier
 from hil_models.matrix.transmission import TransmissionMatrix, unmask
-from hil_sim.optics.grid import Grid
 from hil_sim.layout.parts import Beam
+from hil_sim.optics.grid import Grid
 
 
 @dataclass(frozen=True)

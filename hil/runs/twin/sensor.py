@@ -3,10 +3,10 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hil_devices.contracts import Frames
 from hil.bench.bench import Bench
-from hil.calibrate.exposure import auto_expose
 from hil.bench.patterns import Step as Shown
+from hil.calibrate.exposure import auto_expose
+from hil_devices.contracts import Frames
 from hil_models.calibration.photon_transfer import PhotonTransfer, Step, fit_photon_transfer, pair_statistics
 
 _SHARES = (0.05, 0.3, 0.45, 0.6, 1.0)

@@ -1,15 +1,13 @@
 """What a measured matrix says the camera sees when an image enters the fibre (the paper's Eq. 4)."""
 
 import math
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import interpolate
 
-Task = Literal["amplitude", "phase"]
+from hil_models.imaging.choices import IMAGE_SIDE, Task
 
-IMAGE_SIDE = 28
 CORRECTION_TERMS = 4
 BLOCK = 250
 

@@ -5,15 +5,13 @@ The VGG and the ResNet follow Rahmani et al., Light Sci. Appl. 7, 69 (2018).
 
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
+from hil_models.imaging.choices import Method
 from hil_models.learning.memory import FLOAT_BYTES
 from hil_models.learning.training import VALIDATION_BATCH
-
-Method = Literal["refined", "dense", "linear", "vgg", "resnet"]
 
 PAPER_WIDTH = 64
 PAPER_BLOCKS = {"vgg": 10, "resnet": 9}

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hil_models.imaging.channel import IMAGE_SIDE
+from hil_models.imaging.choices import IMAGE_SIDE
 
 Pictures = NDArray[np.uint8]
 

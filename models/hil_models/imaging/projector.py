@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from hil_models.imaging.channel import BLOCK, IMAGE_SIDE, resized
+from hil_models.imaging.channel import BLOCK, resized
+from hil_models.imaging.choices import IMAGE_SIDE
 from hil_models.imaging.networks import Design, build, memory_needs
 from hil_models.learning.memory import check_memory
 from hil_models.learning.training import History, Recipe, train

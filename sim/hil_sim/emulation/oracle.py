@@ -1,5 +1,7 @@
 """The emulated bench's true answers, for tests and benchmarks to compare a measurement with."""
 
+from typing import cast
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -10,6 +12,7 @@ from hil_sim.emulation.emulators.camera import CameraEmulator
 from hil_sim.emulation.emulators.panel import Panel
 from hil_sim.emulation.emulators.slm import SlmEmulator
 from hil_sim.emulation.path import Moment
+from hil_sim.emulation.world import World
 
 
 def true_matrix(
@@ -21,16 +24,16 @@ def true_matrix(
         inputs: Which of the equal squares that tile `region` of the panel are inputs.
         outputs: Which pixels of the camera's present window are outputs.
     """
-    world, side = slm.world, region.height // len(inputs)
+    world, side = cast(World, slm.world), region.height // len(inputs)
     sensor = world.devices[camera]
     number = np.zeros(slm.spec.shape, np.int32)
     number[region.slices] = np.kron(
         np.cumsum(inputs).reshape(inputs.shape) * inputs, np.ones((side, side), int)
     )
     lit = torch.as_tensor(
-        np.flip(number[slm.lit.slices], flipped_axes(slm.truth)).copy(), device=world.device
+        np.flip(number[slm.lit.slices], flipped_axes(slm.truth)).copy(), device=world.compute
     )
-    backplane = torch.as_tensor(np.exp(1j * slm.aberration_rad), dtype=torch.complex64, device=world.device)
+    backplane = torch.as_tensor(np.exp(1j * slm.aberration_rad), dtype=torch.complex64, device=world.compute)
     columns = []
     for numbers in torch.arange(1, int(inputs.sum()) + 1).split(32):
         moments = [Moment(1.0, time_s, {slm.name: backplane * (lit == int(n))}) for n in numbers]
@@ -44,7 +47,7 @@ def true_power_w(camera: CameraEmulator) -> NDArray[np.float32]:
     """The light that now falls on each sample of a camera's window, without noise or rounding."""
     now_s = camera.world.clock.now()
     with torch.inference_mode():
-        return next(camera.world.path(camera.name, camera.grid).powers([(now_s, now_s + 1e-3)]))
+        return next(cast(World, camera.world).path(camera.name, camera.grid).powers([(now_s, now_s + 1e-3)]))
 
 
 def best_focus_share(panel: Panel, camera: CameraEmulator, fields: int) -> NDArray[np.float64]:
@@ -55,12 +58,12 @@ def best_focus_share(panel: Panel, camera: CameraEmulator, fields: int) -> NDArr
     Args:
         fields: How many of those to send: more than the medium has modes.
     """
-    world, rng = panel.world, np.random.default_rng(0)
+    world, rng = cast(World, panel.world), np.random.default_rng(0)
     path, arrivals = world.path(camera.name, camera.grid), []
     for _ in range(fields):
         field = np.exp(2j * np.pi * rng.random(panel.lit.shape)).astype(np.complex64)
         (light,) = path.propagate(
-            [Moment(1.0, 0.0, {panel.name: torch.as_tensor(field, device=world.device)})]
+            [Moment(1.0, 0.0, {panel.name: torch.as_tensor(field, device=world.compute)})]
         )
         arrivals.append(np.tensordot(light.jones[:, 0], light.fields.cpu().numpy(), 1).ravel())
     _, values, basis = np.linalg.svd(arrivals, full_matrices=False)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from torch import Tensor
 
 from hil_devices.errors import InputError
 from hil_devices.specs import CameraSpec
+from hil_sim.emulation.emulators.base import Surroundings
 from hil_sim.emulation.emulators.instruments import LaserEmulator, ShutterEmulator, passing
 from hil_sim.emulation.emulators.panel import Panel
 from hil_sim.emulation.medium import Medium
@@ -26,9 +27,6 @@ from hil_sim.optics.propagation import TOLERANCE, transfer
 from hil_sim.optics.rays import Rays
 from hil_sim.optics.separable import Transfer
 from hil_sim.optics.sizes import TooLargeError
-
-if TYPE_CHECKING:
-    from hil_sim.emulation.world import World
 
 
 @dataclass(frozen=True)
@@ -62,14 +60,14 @@ class _Leg:
 class LightPath:
     """Power is carried apart from the fields, which are those of a laser of one watt."""
 
-    def __init__(self, world: "World", detector: str, grid: Grid | None) -> None:
+    def __init__(self, world: Surroundings, detector: str, grid: Grid | None) -> None:
         """`grid` is where the detector samples the light; None for a meter, which takes it all."""
         self._world, self._grid = world, grid
         self._laser: LaserEmulator | None = None
         self._shutters: list[ShutterEmulator] = []
         self._legs: list[_Leg] = []
         self._arm: ReferenceArm | None = None
-        self._source = torch.ones(1, 1, 1, dtype=torch.complex64, device=world.device)
+        self._source = torch.ones(1, 1, 1, dtype=torch.complex64, device=world.compute)
         self.samples = 0
         """Of all the planes on the way."""
         self._compile(detector)
@@ -110,7 +108,7 @@ class LightPath:
                     self._arm.jones = part.jones() @ self._arm.jones
 
     def _carrier(self, source: Grid, target: Grid, rays: Rays, start: str, end: str) -> Transfer:
-        system, device = (source, target, self._world.wavelength_m, rays), self._world.device
+        system, device = (source, target, self._world.wavelength_m, rays), self._world.compute
         try:
             return coarse_turn(*system, TOLERANCE, device) or transfer(*system, device=device)
         except TooLargeError as error:
@@ -124,12 +122,12 @@ class LightPath:
         if beam is None and isinstance(spec := world.layout.specs.get(name), CameraSpec):
             # With no panel before it, the whole sensor is lit, whatever the window.
             share = math.prod(grid.shape) * grid.pitch_m**2 / (math.prod(spec.shape) * spec.pitch_m**2)
-            return illumination(grid, None, world.device) * math.sqrt(share)
+            return illumination(grid, None, world.compute) * math.sqrt(share)
         if beam is None:
-            return illumination(grid, None, world.device)
+            return illumination(grid, None, world.compute)
         path_m = np.add.outer(beam.tilt_rad[0] * grid.axis(0), beam.tilt_rad[1] * grid.axis(1))
         tilt = np.exp(2j * np.pi * path_m / world.wavelength_m).astype(np.complex64)
-        return illumination(grid, beam.waist_m, world.device) * torch.as_tensor(tilt, device=world.device)
+        return illumination(grid, beam.waist_m, world.compute) * torch.as_tensor(tilt, device=world.compute)
 
     @cached_property
     def _panels(self) -> list[Panel]:

@@ -3,21 +3,18 @@
 import math
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from hil_devices.errors import InputError
+from hil_sim.emulation.emulators.base import Surroundings
 from hil_sim.emulation.emulators.instruments import ShutterEmulator, passing
 from hil_sim.layout.parts import Reference
 from hil_sim.noise import Wander, keyed_rng
 from hil_sim.optics.grid import Grid
 from hil_sim.optics.light import Light, check_waist, illumination
-
-if TYPE_CHECKING:
-    from hil_sim.emulation.world import World
 
 
 def check_arm(name: str, part: Reference, camera: str, pixel_m: float, sample_m: float) -> None:
@@ -36,7 +33,7 @@ class ReferenceArm:
 
     def __init__(
         self,
-        world: "World",
+        world: Surroundings,
         name: str,
         part: Reference,
         camera: str,
@@ -54,8 +51,8 @@ class ReferenceArm:
         self._check = partial(check_arm, name, part, camera, pixel_m, grid.pitch_m)
         cycles_per_m = np.array(self._truth.carrier_per_px) / pixel_m
         tilt = np.exp(2j * np.pi * np.add.outer(*(cycles_per_m[i] * grid.axis(i) for i in (0, 1))))
-        self._field = illumination(grid, part.waist_m, world.device)
-        self._field *= torch.as_tensor(tilt.astype(np.complex64), device=world.device)
+        self._field = illumination(grid, part.waist_m, world.compute)
+        self._field *= torch.as_tensor(tilt.astype(np.complex64), device=world.compute)
 
     def light(self, laser_w: float, times: tuple[float, float]) -> Light | None:
         power_w = laser_w * passing(self.shutters, *times)

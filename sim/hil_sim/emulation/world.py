@@ -12,7 +12,8 @@ from hil_devices.clock import Clock
 from hil_devices.drivers.registry import kind_of
 from hil_devices.errors import InputError
 from hil_devices.specs import KINDS
-from hil_sim.emulation.emulators.camera import CameraEmulator, Exposure
+from hil_sim.emulation.emulators.base import Exposure
+from hil_sim.emulation.emulators.camera import CameraEmulator
 from hil_sim.emulation.emulators.dmd import DmdEmulator
 from hil_sim.emulation.emulators.instruments import LaserEmulator, MeterEmulator, ShutterEmulator
 from hil_sim.emulation.emulators.panel import Panel
@@ -50,11 +51,11 @@ class World:
         arrays: Mapping[str, Mapping[str, NDArray]],
         clock: Clock,
         seed: int = 0,
-        device: str = "cpu",
+        compute: str = "cpu",
     ) -> None:
         """`arrays` holds the contents of the files that the truth names, by device or part."""
         check_emulable(layout, truths)
-        self.layout, self.arrays, self.clock, self.seed, self.device = layout, arrays, clock, seed, device
+        self.layout, self.arrays, self.clock, self.seed, self.compute = layout, arrays, clock, seed, compute
         self.wavelength_m = layout.wavelength_m
         self.frames = 0
         self._due: list[tuple[int, str, str]] = []
@@ -81,10 +82,10 @@ class World:
                 raise InputError(
                     f"optics.{name}: a transmission of shape {transmission.shape} for {grid.shape}"
                 )
-            return Mask(grid, torch.as_tensor(transmission, device=self.device))
+            return Mask(grid, torch.as_tensor(transmission, device=self.compute))
         if part.emulator.matrix:
-            return measured_medium(part, self.arrays[name], rng, self.device)
-        return step_index_medium(part, self.wavelength_m, rng, self.device)
+            return measured_medium(part, self.arrays[name], rng, self.compute)
+        return step_index_medium(part, self.wavelength_m, rng, self.compute)
 
     def imaged_px(self, panel: str) -> tuple[int, int] | None:
         """The size of a panel's area that is imaged onto a fibre's facet, if there is one."""

@@ -8,7 +8,7 @@ import pytest
 from safetensors.numpy import load_file
 
 import hil
-from hil.procedures.d2nn.training import train_d2nn
+from hil.runs.train_masks import train_d2nn
 from hil.scenarios.classify import classify
 
 QUICK = {"epochs": 2, "train_images": 500, "test_images": 100}

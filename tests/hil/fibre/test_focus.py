@@ -5,8 +5,8 @@ import pytest
 from pytest import approx
 
 import hil
-from hil.bench import emulation
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import calibrated_link
+from hil.runs import emulation
 from hil_sim.emulation import oracle
 
 WIDE_CORE = {"optics.fibre.core_diameter_m": 25e-6, "optics.input_relay.magnification": 25e-6 / 96 / 8e-6}
@@ -108,4 +108,6 @@ def test_the_core_is_scored_at_its_measured_size(monkeypatch, factor):
     true_file, build = hil.load_bench("fibre-small"), emulation.build_world
     monkeypatch.setattr(emulation, "build_world", lambda file, *rest: build(true_file, *rest))
     with hil.open_bench(true_file, overrides={"optics.output_relay.magnification": 16.2 * factor}) as bench:
-        assert FibreLink(bench).core.sum() == approx(np.pi / 4 * (15e-6 * 16.2 / 5.86e-6) ** 2, rel=0.05)
+        assert calibrated_link(bench).core.sum() == approx(
+            np.pi / 4 * (15e-6 * 16.2 / 5.86e-6) ** 2, rel=0.05
+        )

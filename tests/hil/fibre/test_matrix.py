@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import hil
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import calibrated_link
 from hil.procedures.fibre.measure import current_matrix
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
@@ -27,7 +27,7 @@ def truth_correlation(bench):
 )
 def test_calibration_and_holography_find_the_truth(preset, seed):
     with hil.open_bench(preset, seed=seed) as bench:
-        found, slm, camera = FibreLink(bench).calibration, bench.slm, bench.camera
+        found, slm, camera = calibrated_link(bench).calibration, bench.slm, bench.camera
         assert np.sqrt(np.mean((found.phase_rad - slm.response) ** 2)) <= 0.03
         assert slm.truth.latency_s + slm.truth.settle_s <= found.settle_s <= 0.07
         for device, centre, within_px in (

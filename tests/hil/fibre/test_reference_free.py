@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import hil
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.fibre.link import calibrated_link
 from hil.procedures.fibre.measure import current_matrix
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
@@ -32,7 +32,7 @@ def measured():
 
 
 def against_truth(bench):
-    link, (tm, time_s) = FibreLink(bench), bench.kept["matrix"]
+    link, (tm, time_s) = calibrated_link(bench), bench.kept["matrix"]
     return tm.matrix, true_matrix(bench.slm, "camera", link.region, link.inputs, link.outputs, time_s)
 
 

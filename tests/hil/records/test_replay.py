@@ -26,7 +26,7 @@ def test_plain_h5py_reads_the_frames_and_what_they_were_taken_with(whole_run):
 
 
 def test_a_replay_gives_exactly_the_same_result_and_opens_no_device(whole_run, monkeypatch):
-    monkeypatch.setattr("hil.bench.emulation.World", None)
+    monkeypatch.setattr("hil.runs.emulation.World", None)
     assert hil.replay(whole_run.folder).to_json() == whole_run.to_json()
 
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import tomli_w
 
-from hil.bench.emulation import build_world
 from hil.benchfile import load_bench
+from hil.runs.emulation import build_world
 from hil_devices.clock import WallClock
 from hil_sim.emulation.wire.stand_in import Shared, stand_in
 

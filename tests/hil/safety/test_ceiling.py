@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from hil.bench import emulation
-from hil.bench.opening import open_bench
 from hil.benchfile.loading import bench_from_table, load_bench
+from hil.runs import emulation
+from hil.runs.opening import open_bench
 from hil_devices.errors import SafetyError
 
 GLASS = {"kind": "diffuser", "shape": [8, 8], "pitch_m": 8e-6}

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from hil.bench.opening import open_bench
+from hil.runs.opening import open_bench
 from hil_devices.errors import SafetyError
 
 pytestmark = pytest.mark.wire

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
-from hil.bench.opening import open_bench
 from hil.bench.safety.lock import locked
 from hil.bench.safety.session import Session
 from hil.benchfile import load_bench
+from hil.runs.opening import open_bench
 from hil_devices.clock import WallClock
 from hil_devices.drivers.registry import open_driver
 from hil_devices.errors import BenchError, InputError, SafetyError

@@ -3,8 +3,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from hil.bench.opening import open_bench
 from hil.bench.safety.session import Session
+from hil.runs.opening import open_bench
 from hil_devices.errors import DeviceError, SafetyError
 from hil_devices.specs import MODELS
 

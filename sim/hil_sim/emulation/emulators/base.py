@@ -1,21 +1,66 @@
 """What every emulator shares."""
 
-from typing import TYPE_CHECKING, Generic, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Protocol, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
+from hil_devices.clock import Clock
 from hil_devices.contracts import Region
 from hil_devices.errors import DeviceError, DeviceTimeoutError
 from hil_sim.emulation.truth import Placed
+from hil_sim.layout.routes import Layout
 from hil_sim.optics.grid import Grid
 
-if TYPE_CHECKING:
-    from hil_sim.emulation.world import World
-
+Reading = TypeVar("Reading")
 SpecT = TypeVar("SpecT")
 TruthT = TypeVar("TruthT")
 
 
+@dataclass(frozen=True)
+class Exposure:
+    start_s: float
+    end_s: float
+    number: int
+    """Counts every exposure of this camera, and keys the noise."""
+    counter: int
+    faults: frozenset[str] = field(default_factory=frozenset)
+
+
+class Surroundings(Protocol):
+    """What an emulator, or the light's path, may ask of the world that it is in."""
+
+    layout: Layout
+    wavelength_m: float
+    clock: Clock
+    seed: int
+    compute: str
+    """The torch device."""
+    arrays: Mapping[str, Mapping[str, NDArray]]
+    devices: dict[str, Any]
+    planes: dict[str, Any]
+
+    def imaged_px(self, panel: str) -> tuple[int, int] | None: ...
+
+    def horizon_s(self) -> float: ...
+
+    def pulse(self) -> None: ...
+
+    def count_frame(self) -> None: ...
+
+    def render(
+        self,
+        detector: str,
+        grid: Grid | None,
+        exposures: Sequence[Exposure],
+        develop: Callable[[Exposure, NDArray[np.float32]], Reading],
+    ) -> list[Reading]: ...
+
+
 class Emulator(Generic[SpecT, TruthT]):
-    def __init__(self, name: str, spec: SpecT, truth: TruthT, world: "World") -> None:
+    def __init__(self, name: str, spec: SpecT, truth: TruthT, world: Surroundings) -> None:
         self.name, self.spec, self.truth, self.world = name, spec, truth, world
         self.faults: set[str] = set()
         self._start()

@@ -1,7 +1,7 @@
 """The emulated camera. A trigger only notes the time; a read renders all that is waiting."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -12,7 +12,7 @@ from hil_devices.checks import check_range, check_window
 from hil_devices.contracts import Frames, Region
 from hil_devices.errors import DeviceError, DeviceTimeoutError, InputError
 from hil_devices.specs import CameraSpec
-from hil_sim.emulation.emulators.base import Emulator, flipped_axes, window_grid
+from hil_sim.emulation.emulators.base import Emulator, Exposure, flipped_axes, window_grid
 from hil_sim.emulation.physics.sensor import Sensor
 from hil_sim.emulation.sampling import samples_needed
 from hil_sim.emulation.truth import CameraTruth
@@ -23,16 +23,6 @@ MAX_SAMPLES = 2**25
 MAX_SENSOR_PIXELS = 2**26
 _EXPOSURE_STEPS_PER_S = 1e6
 _DIMMED_FRAMES, _DIMMED_TO = 4, 0.1
-
-
-@dataclass(frozen=True)
-class Exposure:
-    start_s: float
-    end_s: float
-    number: int
-    """Counts every exposure of this camera, and keys the noise."""
-    counter: int
-    faults: frozenset[str] = field(default_factory=frozenset)
 
 
 class CameraEmulator(Emulator[CameraSpec, CameraTruth]):

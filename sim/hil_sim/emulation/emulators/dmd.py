@@ -72,5 +72,5 @@ class DmdEmulator(Panel[DmdSpec, DmdTruth]):
     def _transmission(self, state: tuple[_Loop, int]) -> Tensor:
         loop, plane = state
         off = self.truth.contrast**-0.5 if self.truth.contrast else 0.0
-        on = torch.as_tensor(loop.planes[plane].view(np.uint8), device=self.world.device)
+        on = torch.as_tensor(loop.planes[plane].view(np.uint8), device=self.world.compute)
         return on.float().clamp_(min=off)

@@ -8,8 +8,7 @@ import numpy as np
 from hil_devices.checks import check_range
 from hil_devices.errors import DeviceError
 from hil_devices.specs import LaserSpec, MeterSpec, ShutterSpec
-from hil_sim.emulation.emulators.base import Emulator
-from hil_sim.emulation.emulators.camera import Exposure
+from hil_sim.emulation.emulators.base import Emulator, Exposure
 from hil_sim.emulation.timeline import Timeline
 from hil_sim.emulation.truth import LaserTruth, MeterTruth, ShutterTruth
 from hil_sim.noise import Wander, keyed_rng

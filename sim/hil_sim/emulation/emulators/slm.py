@@ -47,7 +47,7 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
         self._amplitudes = liquid_crystal.amplitudes(truth.unmodulated, self.spec.fill_factor)
         self.aberration_rad = self._as_seen(self._aberration(rng))
         self._backplane = torch.as_tensor(
-            np.exp(1j * self.aberration_rad).astype(np.complex64), device=world.device
+            np.exp(1j * self.aberration_rad).astype(np.complex64), device=world.compute
         )
         self._phase = lru_cache(maxsize=8)(self._settled_phase)
         leftover = rng.integers(2**self.spec.bits, size=self.lit.shape, dtype=np.uint16)
@@ -133,7 +133,7 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
         mixed = self._phase(state[0][1]) * np.float32(state[0][0])
         for share, command in state[1:]:
             mixed += self._phase(command) * np.float32(share)
-        phase = torch.as_tensor(liquid_crystal.blur(mixed, self._kernel), device=self.world.device)
+        phase = torch.as_tensor(liquid_crystal.blur(mixed, self._kernel), device=self.world.compute)
         modulated, plain = self._amplitudes
         field = torch.complex(phase.cos().mul_(modulated).add_(plain), phase.sin_().mul_(modulated))
         return field.mul_(self._backplane)

@@ -17,6 +17,7 @@ from hil.bench.waits import counting_sleeps
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides, modules_beside
 from hil.benchfile.validation import choose
+from hil.runs.verdict import run_on
 from hil_devices.clock import Clock, VirtualClock, WallClock
 from hil_devices.drivers.registry import open_driver
 from hil_devices.errors import InputError
@@ -67,7 +68,7 @@ def open_bench(
         if target == "hardware":
             openers, watchdog = _hardware(file, clock, session, stack)
         else:
-            from hil.bench.emulation import build_world
+            from hil.runs.emulation import build_world
 
             world = build_world(file, clock, seed, compute)
             openers = _emulated(file, world, stack if target == "wire" else None)
@@ -80,9 +81,8 @@ def open_bench(
         devices = {name: session.devices[name] for name in file.devices}
         for name in file.names("laser"):
             devices[name] = GuardedLaser(devices[name], file, objection, lambda: opened)
-        opened = Bench(file, devices, clock, target, seed, compute)
+        opened = Bench(file, devices, clock, target, run_on, seed, compute)
         if target == "sim":
-            opened.reopen = partial(open_bench, file, seed=seed, compute=compute)
             stack.enter_context(counting_sleeps(clock, lambda: opened.state.caller))
         yield opened
     if target != "hardware" and (unmet := world.withdraw_faults()):

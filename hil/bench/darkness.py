@@ -1,0 +1,66 @@
+"""What a camera reads without light, and what therefore counts as light."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from hil_devices.contracts import Frames
+from hil_devices.errors import BenchError
+
+DARK_LEVEL = 0.004
+"""Share of the full scale below which a pixel is taken as unlit."""
+_NOISE_SIGMAS = 8  # beyond the largest draw of a 20-megapixel frame, and its dark frame's own noise
+_HOT_LEVEL = 0.004  # of the full scale, above the other pixels
+_MOST_DARK = 0.9
+
+
+@dataclass(frozen=True)
+class Darkness:
+    """What a camera reads without light, at one setting."""
+
+    mean: NDArray[np.float32]
+    sound: NDArray[np.bool_]
+    """False for hot pixels. They are told by the dark frame, not by their size, which a focus can share."""
+    top: int
+    """The count at saturation."""
+    room: float
+    """Counts between the dark level and saturation."""
+    faintest: float
+    """The least signal in one pixel that noise does not explain."""
+
+    @classmethod
+    def of(cls, camera: str, frames: Frames) -> "Darkness":
+        mean, top = frames.pixels.mean(axis=0, dtype=np.float32), 2**frames.bits - 1
+        sample = np.s_[..., :: 1 + len(mean) // 64, :]
+        level = float(np.median(mean[sample]))
+        if level > _MOST_DARK * top:
+            raise BenchError(
+                f"{camera}: the dark frame is saturated: it reads {level:.0f} of {top} with the light off. "
+                "Shield the camera from the room's light, and check its black level and the shutter"
+            )
+        noise = _NOISE_SIGMAS * float(np.sqrt(frames.pixels[sample].var(axis=0, ddof=1).mean()))
+        # Stray light can be uneven, so a hot pixel is one that stands above its own neighbours.
+        sound = mean - cv2.medianBlur(mean, 3) <= max(_HOT_LEVEL * top, noise)
+        return cls(mean, sound & (mean < top), top, top - level, max(DARK_LEVEL * top, noise))
+
+    def signal(self, pixels: NDArray) -> NDArray[np.float32]:
+        """Frames [..., row, column] less the dark frame, with hot pixels at 0."""
+        return (pixels - self.mean) * self.sound
+
+    def totals(self, pixels: NDArray) -> NDArray[np.float64]:
+        """The light in each of some frames, in counts."""
+        return np.array([cv2.sumElems(frame)[0] for frame in pixels]) - cv2.sumElems(self.mean)[0]
+
+    def is_lit(self, frame: NDArray) -> bool:
+        middle = slice(max(0, len(frame) // 2 - 4), len(frame) // 2 + 4)  # usually enough, and far quicker
+        if ((frame[middle] - self.mean[middle]) * self.sound[middle]).max() > self.faintest:
+            return True
+        signal = self.signal(frame)
+        return signal.max() > self.faintest or brightest_patch(signal) > DARK_LEVEL * self.top
+
+
+def brightest_patch(image: NDArray) -> float:
+    """The peak of an image's 3×3 median, which finds faint light that is spread over many pixels."""
+    return float(cv2.medianBlur(image.astype(np.float32), 3).max())
