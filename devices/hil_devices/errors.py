@@ -31,3 +31,7 @@ class SafetyError(BenchError):
 
 class MeterCheckError(SafetyError, DeviceError):
     """The attenuators could not be vouched for. The message begins with the name of the device at fault."""
+
+
+class RecordError(HilError):
+    """The record cannot be written."""

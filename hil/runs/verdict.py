@@ -14,9 +14,8 @@ from hil.benchfile.validation import importable
 from hil.results.outcome import Outcome
 from hil.results.result import Result
 from hil.runs.folders import OWN_FILES, claim_folder, events_saved, save
-from hil.runs.records.store import RecordError
 from hil.scenarios import find_scenario
-from hil_devices.errors import BenchError, DeviceError, HilError, InputError
+from hil_devices.errors import BenchError, DeviceError, HilError, InputError, RecordError
 
 Closing = AbstractContextManager[object]
 """Ends after a run's last frame and before its verdict, so that a bench that fails to close fails the run."""

@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from hil.runs.records import integrity
 from hil.runs.records.journal import JournalledFile, recover
 from hil_devices.contracts import Frames
-from hil_devices.errors import HilError, InputError
+from hil_devices.errors import InputError, RecordError
 from hil_models.reading import reading
 
 FORMAT = 1
@@ -32,10 +32,6 @@ _COMMANDS = "/commands"
 _FRAME_FIELDS = ("pixels", "counters", "times_s")
 _SINGLES_WAIT_S = 0.25
 _encode = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-
-
-class RecordError(HilError):
-    """The record cannot be written."""
 
 
 class Record:

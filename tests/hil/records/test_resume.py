@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 
 import hil
-from hil.runs.records.store import RecordError, open_record, open_writer
+from hil.runs.records.store import open_record, open_writer
 from hil.runs.resume import ResumeError
+from hil_devices.errors import RecordError
 
 pytestmark = pytest.mark.usefixtures("no_reports")
 
