@@ -10,18 +10,20 @@ from typing import TypeVar
 import numpy as np
 
 from hil.bench.darkness import Darkness
-from hil.bench.dips import frames_to_confirm
+from hil.bench.dips import FEWEST_FRAMES, dim_frames, odd_frames
 from hil.bench.events import log
 from hil.bench.patterns import DmdPattern, Pattern, SlmPattern, Step, look_alike, patterns_of
 from hil.bench.state import BenchState
 from hil.bench.views import Views
 from hil_devices.contracts import Frames
 from hil_devices.errors import BenchError, DeviceError, DeviceTimeoutError, InputError
+from hil_sim.layout.parts import Reference
 
 Value = TypeVar("Value")
 
 BLOCK_FRAMES = 256
 BLOCK_BYTES = 2**26
+_AVERAGING_PIXELS = 256  # with fewer, a frame's total changes with every grain and fringe
 
 FixedStep = list[Pattern]
 """A step whose patterns are our own copies, each with its panel's name."""
@@ -39,6 +41,8 @@ class Acquirer:
         self._state, self._views, self._settle_s = state, views, settle_s
         self._settings, self._clock = state.file.acquisition, state.clock
         self._newest: dict[str, np.ndarray] = {}
+        self._brightest: dict[str, tuple[object, FixedStep, float]] = {}
+        """For each camera's last block: the bench's settings, the brightest step, and its total."""
         self.noisy: set[str] = set()
         """The cameras known to have noise, whose frames therefore never repeat."""
         self.retries: list[str] = []
@@ -95,10 +99,9 @@ class Acquirer:
             yield chain([first], islice(fixed, size - 1))
 
     def _fixed_steps(self, steps: Iterable[Step]) -> Iterator[FixedStep]:
-        changes = self._state.changes
-        before = changes.total()
+        changes, before = self._state.changes, None
         for step in steps:
-            if changes.total() != before:
+            if before not in (None, changes.total()):  # before its first step, a generator may set things up
                 raise InputError(
                     "a generator of steps changed a device. It runs during the frame before, and not again "
                     "for a retry: yield only patterns, and change devices between calls to bench.measure"
@@ -127,6 +130,8 @@ class Acquirer:
                 if attempt:
                     self._send(before)
                 frames = self._checked(self._take(replayable(), camera, settle_s), camera)
+                if attempt == self._settings.retries:  # the change has lasted, so other guards must name it
+                    self._brightest.pop(camera, None)
                 if dark:
                     self._confirm_totals(frames, [list(before), *taken], camera, dark)
                 break
@@ -140,19 +145,41 @@ class Acquirer:
 
     def _confirm_totals(self, frames: Frames, history: list[FixedStep], camera: str, dark: Darkness) -> None:
         """`history` is what was up before the block, and then each of its steps."""
-        totals = dark.totals(frames.pixels)
-        if not (allowed := frames_to_confirm(totals, dark.faintest * math.sqrt(dark.mean.size))):
+
+        def whole_step(index: int) -> FixedStep:
+            """A step leaves out the panels that keep their pattern."""
+            if index == len(frames):
+                return earlier_step
+            return list({pattern.device: pattern for pattern in chain(*history[: index + 2])}.values())
+
+        state, totals, is_small = self._state, dark.totals(frames.pixels), dark.mean.size < _AVERAGING_PIXELS
+        if is_small and any(
+            state.passes_light(arm.shutter) for arm in state.file.parts_of(Reference).values()
+        ):
+            return  # the arm's phase drifts, and moves the few fringes
+        others = {
+            name: count for name, count in state.changes.items() if name not in (camera, *state.showing)
+        }
+        settings, brightest = (self._views.get(camera), others), int(totals.argmax())
+        noise = dark.faintest * math.sqrt(dark.mean.size)
+        if len(frames) >= FEWEST_FRAMES:
+            allowed = odd_frames(totals, noise)
+        elif is_small:
             return
-        # A step leaves out the panels that keep their pattern.
-        steps = [list({p.device: p for p in chain(*history[: index + 2])}.values()) for index in allowed]
-        with self.keeping_patterns():
-            again = dark.totals(self.take(iter(steps), camera).pixels)
-        for (index, change), total in zip(allowed.items(), again, strict=True):
-            if abs(total - totals[index]) > change:
-                raise TransientError(
-                    f"{camera}: the light dimmed or flared: one pattern gave {totals[index]:.3g} counts in "
-                    f"all, and then {total:.3g}; look for something that crosses the beam"
-                )
+        else:
+            then, earlier_step, earlier_total = self._brightest.get(camera, (None, [], 0.0))
+            totals = np.append(totals, earlier_total) if then == settings else totals
+            allowed = dim_frames(totals, len(frames), noise)
+        if allowed:
+            with self.keeping_patterns():
+                again = dark.totals(self.take(map(whole_step, allowed), camera).pixels)
+            for (index, change), total in zip(allowed.items(), again, strict=True):
+                if abs(total - totals[index]) > change:
+                    raise TransientError(
+                        f"{camera}: the light dimmed or flared: one pattern gave {totals[index]:.3g} counts "
+                        f"in all, and then {total:.3g}; look for something that crosses the beam"
+                    )
+        self._brightest[camera] = settings, whole_step(brightest), totals[brightest]
 
     def ask(self, query: Callable[[], Value]) -> Value:
         """Ask an instrument, again if its reply is late."""

@@ -173,7 +173,9 @@ class Bench:
         if isinstance(steps, Sequence):  # the caller may edit it before the stream gets there
             copies = {key: self.acquirer.fix(step) for key, step in {id(s): s for s in steps}.items()}
             steps = [copies[id(step)] for step in steps]
-        return self._stream(steps, camera, label=label, count=count, saturated=saturated)
+        return (
+            frames for frames, _ in self._stream(steps, camera, label=label, count=count, saturated=saturated)
+        )
 
     def _stream(
         self,
@@ -183,7 +185,8 @@ class Bench:
         label: str | None = None,
         count: int | None = None,
         saturated: float = _SATURATED,
-    ) -> Iterator[Frames]:
+    ) -> Iterator[tuple[Frames, NDArray[np.float32]]]:
+        """Each block, with its dark frame."""
         name = self.name_of("camera", camera)
         total, done = len(steps) if isinstance(steps, Sized) else count, 0
         guards = self.file.acquisition.guards
@@ -197,15 +200,14 @@ class Bench:
             done += len(frames)
             if label:
                 self.on_progress(label, done, total)
-            yield frames
+            yield frames, dark.mean
 
     def measure(
         self, steps: Iterable[Step], camera: str | None = None, **options: Any
     ) -> NDArray[np.float32]:
         """All of `acquire`'s frames [step, row, column], less the dark frame."""
-        dark = self.dark(camera)
-        blocks = [frames.pixels - dark for frames in self._stream(steps, camera, **options)]
-        return np.concatenate(blocks) if blocks else np.empty((0, *dark.shape), np.float32)
+        blocks = [frames.pixels - dark for frames, dark in self._stream(steps, camera, **options)]
+        return np.concatenate(blocks) if blocks else np.empty((0, *self.dark(camera).shape), np.float32)
 
     def run(self, scenario: str | Scenario, *, out: Path | str | None = None, **options: Any) -> Result:
         """Run a scenario with `options` on top of the bench file's, and save it in the new folder `out`."""

@@ -27,8 +27,13 @@ class Darkness:
     """The count at saturation."""
     room: float
     """Counts between the dark level and saturation."""
-    faintest: float
-    """The least signal in one pixel that noise does not explain."""
+    noise: float
+    """A pixel's rms noise, in counts."""
+
+    @property
+    def faintest(self) -> float:
+        """The least signal in one pixel that noise does not explain."""
+        return max(DARK_LEVEL * self.top, _NOISE_SIGMAS * self.noise)
 
     @classmethod
     def of(cls, camera: str, frames: Frames) -> "Darkness":
@@ -40,10 +45,10 @@ class Darkness:
                 f"{camera}: the dark frame is saturated: it reads {level:.0f} of {top} with the light off. "
                 "Shield the camera from the room's light, and check its black level and the shutter"
             )
-        noise = _NOISE_SIGMAS * float(np.sqrt(frames.pixels[sample].var(axis=0, ddof=1).mean()))
+        noise = float(np.sqrt(frames.pixels[sample].var(axis=0, ddof=1).mean()))
         # Stray light can be uneven, so a hot pixel is one that stands above its own neighbours.
-        sound = mean - cv2.medianBlur(mean, 3) <= max(_HOT_LEVEL * top, noise)
-        return cls(mean, sound & (mean < top), top, top - level, max(DARK_LEVEL * top, noise))
+        sound = mean - cv2.medianBlur(mean, 3) <= max(_HOT_LEVEL * top, _NOISE_SIGMAS * noise)
+        return cls(mean, sound & (mean < top), top, top - level, noise)
 
     def signal(self, pixels: NDArray) -> NDArray[np.float32]:
         """Frames [..., row, column] less the dark frame, with hot pixels at 0."""

@@ -1,5 +1,6 @@
 """Turning the light on and off: the laser, the shutters and the reference arm."""
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import takewhile
@@ -24,6 +25,7 @@ class Lighting:
         self._warm_at: int | None = None
         """How many commands the laser had had when it was last seen at its power."""
         self._reached_w = 0.0
+        self.turning_on = threading.Event()
 
     @property
     def setpoint_w(self) -> float | None:
@@ -52,21 +54,43 @@ class Lighting:
         """Start the laser, wait for its power and open the shutters, as far as that is still to do."""
         for name in self.arms:
             self._move(name, bool(self._state.last_applied(name, "set_open")))
+        with self.about_to_open():
+            self.start_laser()
+        for name in self._shutters:
+            self._move(name, True)
+
+    def start_laser(self) -> None:
+        """Have the laser emit, and wait for its power, unless it has had no command since it last did."""
         if self._warm_at != self._state.changes[self._file.name_of("laser")]:
             try:
-                self._start_laser()
+                self._reach_power()
             except BenchError:
                 with suppress(BenchError):
                     self.off()
                 raise
-        for name in self._shutters:
-            self._move(name, True)
+
+    @contextmanager
+    def about_to_open(self) -> Iterator[None]:
+        """Inside the block, a closed shutter does not put off the checks that come before emission."""
+        self.turning_on.set()
+        try:
+            yield
+        finally:
+            self.turning_on.clear()
+
+    def held_shut(self) -> list[str]:
+        """The shutters that were closed on purpose, and that `on` is not about to open."""
+        state = self._state
+        shut = [
+            name for name in self._shutters if not state.passes_light(name) and name not in state.left_dark
+        ]
+        return [] if self.turning_on.is_set() else shut
 
     def off(self) -> None:
         self._reached_w = 0.0
         self._laser.set_emission(False)
 
-    def _start_laser(self) -> None:
+    def _reach_power(self) -> None:
         """At the power last set, or else the bench file's."""
         laser, clock = self._laser, self._state.clock
         chosen_w = self._state.last_applied(laser.name, "set_power")

@@ -195,6 +195,8 @@ class Tracked:
         vars(self).update(_name=name, _device=device, _state=state)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "_state":  # a copy asks for attributes before it has any
+            raise AttributeError(name)
         return self._state.wrap(self._name, name, getattr(self._device, name))
 
     def __setattr__(self, name: str, value: Any) -> None:

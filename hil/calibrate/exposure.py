@@ -27,7 +27,9 @@ def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, 
     name = bench.name_of("camera", camera)
     spec = bench.devices[name].spec
     shortest_s, longest_s = spec.exposure_range_s[0], min(spec.exposure_range_s[1], LONGEST_S)
-    steps = list(steps) if isinstance(steps, Iterable) else steps  # each try shows them again
+    steps = [
+        *map(bench.acquirer.fix, steps if isinstance(steps, Iterable) else [steps])
+    ]  # each try shows them again
     last: tuple[float, NDArray, NDArray] | None = None
     for _ in range(_TRIES):
         exposure_s, dark = bench.view(name).exposure_s, bench.snapshots.dark(name)

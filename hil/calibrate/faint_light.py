@@ -11,7 +11,7 @@ from hil.bench.bench import Bench
 from hil.bench.patterns import Step
 from hil.calibrate.exposure import CLIPPED, LONGEST_S, check_follows_exposure
 
-_ROUNDING_SHARE = 0.005  # of a frame's total, that half a count in every pixel may come to
+_ROUNDING_SHARE = 0.005  # of a frame's total, that the errors of its faint pixels may come to
 _LARGEST_STEP = 16
 _LEAST_OVERLAP = 200  # counts that two exposures must share, for their ratio to be measured
 
@@ -22,7 +22,9 @@ def measure_with_faint_light(bench: Bench, steps: Sequence[Step]) -> NDArray[np.
     first_s = bench.view().exposure_s
     total = max(float(frames.sum(dtype=float)) / len(frames), 1.0)
     longest_s = min(bench.camera.spec.exposure_range_s[1], LONGEST_S)
-    needed = min(0.5 * frames[0].size / (_ROUNDING_SHARE * total), longest_s / first_s)
+    # Rounding can move every pixel by half a count, and noise that is cut off at 0 by about half its size.
+    error = (1 + bench.snapshots.dark(bench.camera.name).noise) / 2
+    needed = min(error * frames[0].size / (_ROUNDING_SHARE * total), longest_s / first_s)
     if needed < 2:
         return frames
     rungs = math.ceil(math.log(needed, _LARGEST_STEP))
@@ -41,10 +43,11 @@ def measure_with_faint_light(bench: Bench, steps: Sequence[Step]) -> NDArray[np.
                 bench.camera.name, last_s, frames[both] * last_gain, exposure_s, longer[both]
             )
             # Short exposures are often a few microseconds off, so the frames' own ratio is preferred.
-            shared = float(frames[both].sum(dtype=float))
+            # The brighter a pixel, the less the dark level's error moves its ratio.
+            weights = longer[both].astype(float) ** 2
             gain = last_gain * exposure_s / last_s
-            if shared * last_gain > _LEAST_OVERLAP:
-                gain = float(longer[both].sum(dtype=float)) / shared
+            if frames[both].sum() * last_gain > _LEAST_OVERLAP:
+                gain = float(weights @ longer[both] / (weights @ frames[both]))
             frames[usable] = longer[usable] / gain
             last_s, last_gain = exposure_s, gain
     return frames

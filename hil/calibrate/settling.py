@@ -1,6 +1,7 @@
 """How long a panel takes to show a pattern."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
 from hil.bench.guards.diagnosis import UNSTEADY, change
@@ -15,9 +16,15 @@ _MARGIN = 1.15
 
 def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str | None = None) -> float:
     """The wait after which a frame looks as it does much later, for two patterns that look very different."""
-    panel = bench.acquirer.panel_of(first)
+    panel, dark = bench.acquirer.panel_of(first), bench.dark(camera)
+
+    def shapes(patterns: list[Pattern], wait_s: float) -> NDArray:
+        """Frames of one total each, so that the laser's noise is not taken for a moving panel."""
+        frames = bench.snap(patterns, camera, wait_s).pixels - dark
+        return frames / frames.mean(axis=(1, 2), keepdims=True).clip(1e-3)
+
     for wait_s in _FIRST_WAITS_S:
-        repeats = [bench.snap([pattern] * 4, camera, 2 * wait_s).pixels for pattern in (first, second)]
+        repeats = [shapes([pattern] * 4, 2 * wait_s) for pattern in (first, second)]
         settled = [frames.mean(axis=0) for frames in repeats]
         noise = max(
             change(mean, frame) for mean, frames in zip(settled, repeats, strict=True) for frame in frames
@@ -36,7 +43,7 @@ def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str 
         enough_s = np.inf
         # Both ways must pass, so that one frame which the computer delayed cannot vouch for a short wait.
         while enough_s > _SHORTEST_S:
-            frames = bench.snap([first, second], camera, wait_s).pixels
+            frames = shapes([first, second], wait_s)
             if max(map(change, settled, frames)) > 1.5 * noise + 0.01:
                 break
             enough_s, wait_s = wait_s, wait_s * _STRIDE

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from hil.bench.bench import Bench
-from hil.bench.safety.ceiling import GuardedLaser
+from hil.bench.safety.ceiling import GuardedLaser, GuardedShutter
 from hil.bench.safety.lock import locked
 from hil.bench.safety.session import Openers, Session
 from hil.bench.safety.shutdown import controls_light, dark_on_signals
@@ -81,6 +81,8 @@ def open_bench(
         devices = {name: session.devices[name] for name in file.devices}
         for name in file.names("laser"):
             devices[name] = GuardedLaser(devices[name], file, objection, lambda: opened)
+        for name in file.names("shutter"):
+            devices[name] = GuardedShutter(devices[name], [devices[laser] for laser in file.names("laser")])
         opened = Bench(file, devices, clock, target, run_on, seed, compute)
         if target == "sim":
             stack.enter_context(counting_sleeps(clock, lambda: opened.state.caller))

@@ -58,7 +58,8 @@ def health(bench: Bench, options: Settings) -> Outcome:
 def _refusal_to_emit(bench: Bench, checks: Checklist) -> str | None:
     """Why light is not allowed, if it is not. A bench that misbehaves as it is lit fails a check instead."""
     try:
-        bench.laser.set_emission(True)
+        with bench.lighting.about_to_open():
+            bench.laser.set_emission(True)
     except MeterCheckError as error:
         meters = [name for name in bench.names("meter") if str(error).startswith(name)]
         checks.fail(f"{max(meters, key=len)}_sees_light" if meters else f"{bench.laser.name}_emits", error)

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 import time
+from itertools import islice
 from time import sleep as wait
 
 import numpy as np
@@ -69,6 +70,7 @@ def test_a_generator_may_not_change_a_device(bench, speckles):
             bench.laser.set_power(power_w)
             yield speckles[0][0]
 
+    assert len(bench.measure(islice(steps(), 1))) == 1  # setting up before the first step is safe
     with pytest.raises(hil.InputError, match="generator of steps changed a device"):
         bench.measure(steps())
 

@@ -1,13 +1,13 @@
 """The laser as scenarios get it: under the bench file's ceiling, and dark without permission."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from hil.bench.bench import Bench
 from hil.bench.safety.meter_check import NO_EXCESS, Excess, measure_excess, usable_meters
 from hil.benchfile import BenchFile
-from hil_devices.contracts import Laser
+from hil_devices.contracts import Laser, Shutter
 from hil_devices.errors import DeviceError, MeterCheckError, SafetyError
 from hil_sim.layout.parts import Fibre, Screen
 
@@ -37,6 +37,9 @@ class GuardedLaser:
         self._laser, self._objection, self._bench = laser, objection, bench
         self._ceiling_w, self._transmission = file.safety.max_power_w, transmission_to_sample(file)
         self._power_w: float | None = None
+        self._advice = (
+            "" if file.safety.sample else ". If only one part is delicate, name it in safety.sample"
+        )
         self._is_on = False
         self._excess: Excess | None = None if usable_meters(file) else NO_EXCESS
 
@@ -71,9 +74,17 @@ class GuardedLaser:
         self._is_on = on
         return self._laser.set_emission(on)
 
-    def _needs_meter(self, power_w: float) -> bool:
-        """Whether the ceiling rests on attenuators that no meter has vouched for yet."""
-        return self._excess is None and power_w > self._ceiling_w
+    def _needs_meter(self, power_w: float, opening: str | None = None) -> bool:
+        """Whether light is about to rely on attenuators that no meter has vouched for yet."""
+        if self._excess is not None or power_w <= self._ceiling_w:
+            return False
+        # The check opens the shutters, so one that the user has closed puts it off.
+        return not set(self._bench().lighting.held_shut()) - {opening}
+
+    def before_opening(self, shutter: str) -> None:
+        if self._is_on and self._power_w and self._needs_meter(self._power_w, shutter):
+            self._check_by_meter(self._power_w)
+            self._bench().lighting.start_laser()
 
     def _check_by_meter(self, wanted_w: float) -> None:
         """Leaves the laser off: at `wanted_w` if the meters allow that, and otherwise as it was set."""
@@ -94,10 +105,26 @@ class GuardedLaser:
         if sample_w > ceiling_w:
             raise SafetyError(
                 f"{self.name} at {power_w:g} W would put {sample_w:g} W on the sample, "
-                f"over safety.max_power_w = {ceiling_w:g}"
+                f"over safety.max_power_w = {ceiling_w:g}{self._advice}"
             )
-        if self._excess and min(power_w, sample_w * self._excess.factor) > ceiling_w:
+        # Losses that the file does not list may hide most of an excess, so its size proves nothing.
+        if self._excess and self._excess.factor > 1 and power_w > ceiling_w:
             raise MeterCheckError(
                 f"{self._excess.evidence}. An attenuator is missing or weaker than the file says, so at "
                 f"{power_w:g} W the power ceiling does not hold"
             )
+
+
+class GuardedShutter:
+    """A shutter that lets each laser finish its checks before any light passes."""
+
+    def __init__(self, shutter: Shutter, lasers: Sequence[GuardedLaser]) -> None:
+        self._shutter, self._lasers = shutter, lasers
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._shutter, name)
+
+    def set_open(self, is_open: bool) -> bool:
+        for laser in self._lasers if is_open else ():
+            laser.before_opening(self.name)
+        return self._shutter.set_open(is_open)

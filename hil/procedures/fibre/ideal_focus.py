@@ -10,7 +10,7 @@ from hil.calibrate.exposure import auto_expose
 from hil.procedures.fibre.link import FibreLink
 from hil_devices.contracts import Region
 from hil_models.matrix.transmission import TransmissionMatrix
-from hil_models.shaping.ideal_spot import share_from_matrix, share_from_speckle
+from hil_models.shaping.ideal_spot import binned_share, share_from_matrix, share_from_speckle
 
 _GRAINS = 30_000  # in all the speckle frames together, which gives their size to about 1%
 _FRAMES = (48, 320)
@@ -28,7 +28,8 @@ def ideal_shares(
     frames = _even_speckle(link, int(np.clip(_GRAINS / modes, *_FRAMES)))
     points, radius_px = np.argwhere(link.outputs)[outputs], link.light.diameter_px / 2
     centre = link.calibration.core_centre_px
-    return np.maximum(shares, share_from_speckle(frames, centre, radius_px, link.light.bandwidth, points))
+    shares = np.maximum(shares, share_from_speckle(frames, centre, radius_px, link.light.bandwidth, points))
+    return binned_share(shares, link.bench.view().binning)
 
 
 def _even_speckle(link: FibreLink, count: int) -> NDArray[np.float32]:

@@ -51,6 +51,7 @@ def bench_over(handle: Handler, file: BenchFile, header: Mapping[str, Any], live
     bench = Bench(file, devices, clock, header["target"], run_on, header["seed"], header["compute"])
     if live:
         bench.on_progress, bench.on_result = live.on_progress, live.on_result
+        bench.lighting.turning_on = live.lighting.turning_on  # the laser's guard asks the live bench
     return bench
 
 

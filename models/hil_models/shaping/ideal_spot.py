@@ -57,6 +57,13 @@ def share_from_speckle(
     return np.pi * bandwidth**2 * (middle + slope * ((points - centre) ** 2).sum(axis=1) / radius_px**2)
 
 
+def binned_share(shares: NDArray[np.float64], binning: int) -> NDArray[np.float64]:
+    """A binned pixel sums several of the sensor's, which lie off the Airy spot's very peak."""
+    offsets = (np.arange(binning) - (binning - 1) / 2) / binning
+    x = 2 * np.pi * np.outer(np.sqrt(shares / np.pi), np.hypot.outer(offsets, offsets)) + 1e-9
+    return shares * ((2 * special.j1(x) / x) ** 2).mean(axis=1)
+
+
 def _ring_correlations(
     frames: NDArray, centre: tuple[float, float], radius_px: float, bandwidth: float
 ) -> NDArray[np.float64]:

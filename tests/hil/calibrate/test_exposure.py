@@ -82,3 +82,10 @@ def test_saturation_is_seen_above_a_high_dark_level(bench):
     bench.set_view(exposure_s=0.1)
     with pytest.raises(hil.BenchError, match="saturated frames"):
         bench.measure(bench.phase_pattern(np.zeros((8, 8))))
+
+
+def test_a_reused_buffer_is_exposed_for_all_that_it_held(bench):
+    flat, dim = (bench.phase_pattern(np.indices((160, 160))[0] * step) for step in (0.0, np.pi))
+    buffer = hil.SlmPattern(flat.codes.copy(), flat.region)
+    reused = (np.copyto(buffer.codes, each.codes) or buffer for each in (flat, dim))
+    assert hil.auto_expose(bench, reused) == approx(hil.auto_expose(bench, [flat, dim]), rel=0.25)

@@ -121,3 +121,29 @@ def test_a_pattern_that_is_dim_in_its_own_right_is_no_fault(bench):
     hil.auto_expose(bench, [flat])
     totals = bench.measure([flat] * 6 + [scattering] + [()] + [flat] * 2).sum(axis=(1, 2))
     assert totals[6:8].max() < totals[0] / 3 and not bench.acquirer.retries
+
+
+@pytest.mark.parametrize("counts", [(7,), (3, 4), (3, 1), (3, 2, 2)])
+def test_a_dip_is_retaken_in_short_blocks_too(counts):
+    patterns = np.random.default_rng(0).uniform(0, 7, (20, 20))
+    faults = [{"name": "dimmed-frames", "frame": 7}]  # after four dark frames and three lit ones
+    with hil.open_bench("fibre-small", overrides={"faults": faults}) as bench:
+        step = bench.phase_pattern(patterns, zoom=8)
+        totals = np.concatenate([bench.measure([step] * count).sum(axis=(1, 2)) for count in counts])
+    assert totals == pytest.approx(totals[0], rel=0.1) and bench.acquirer.retries
+
+
+def test_fringes_that_drift_across_one_pixel_are_no_dip(bench):
+    phases = bench.rng("test").uniform(0, 7, (300, 20, 20))
+    with bench.lighting.reference():
+        bench.set_view(region=hil.Region(56, 92, 1, 1), exposure_s=1e-3)
+        assert len(bench.measure(bench.phase_pattern(each, zoom=8) for each in phases)) == 300
+    assert not bench.acquirer.retries
+
+
+def test_a_noisy_laser_is_not_taken_for_a_slow_panel():
+    for seed in range(4):
+        result = hil.run(
+            "calibrate", "fibre-small", seed=seed, overrides={"devices.laser.emulator.noise": 0.03}
+        )
+        assert 0.04 < result.metrics["settle_s"] < 0.08

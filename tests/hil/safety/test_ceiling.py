@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -72,8 +74,9 @@ def by_hand(bench, *powers_w):
         lambda bench: bench.measure([()]),
         lambda bench: by_hand(bench, 0.05),
         lambda bench: by_hand(bench, 1e-3, 0.05),
+        lambda bench: by_hand(bench, 2e-3),
     ],
-    ids=["a scenario", "a frame", "by hand", "turned up"],
+    ids=["a scenario", "a frame", "by hand", "turned up", "only a little over"],
 )
 def test_a_missing_attenuator_is_found_before_the_power_goes_up(built_with, light):
     built_with({"optics.attenuator.transmission": 1.0})
@@ -95,12 +98,26 @@ def test_health_finds_a_missing_attenuator_at_low_power(built_with, preset):
 def test_the_check_leaves_the_bench_as_the_user_set_it():
     with open_bench("fibre-small") as bench:
         bench.show(pattern := bench.phase_pattern(np.ones((8, 8))))
-        bench.devices["shutter"].set_open(False)
         bench.meter.set_range(5e-4)
         by_hand(bench, 0.05)
         assert bench.meter.readings and bench.meter.range_w == 5e-4
-        assert np.array_equal(bench.slm.received[0], pattern.codes) and not bench.devices["shutter"].is_open
+        assert np.array_equal(bench.slm.received[0], pattern.codes)
         assert bench.laser.emitting and bench.laser.setpoint_w == 0.05
+
+
+@pytest.mark.parametrize("transmission", [0.02, 1.0])
+def test_a_shutter_that_the_user_closed_puts_the_check_off(built_with, transmission):
+    built_with({"optics.attenuator.transmission": transmission})
+    with open_bench("fibre-small") as bench:
+        shutter = bench.devices["shutter"]
+        shutter.set_open(False)
+        by_hand(bench, 0.05)
+        assert bench.laser.emitting and not bench.meter.readings
+        with pytest.raises(SafetyError) if transmission == 1 else nullcontext():
+            shutter.set_open(True)
+        assert bench.meter.readings and bench.laser.read_power() == pytest.approx(
+            0.05 * (transmission < 1), rel=0.04
+        )
 
 
 def test_a_noisy_meter_raises_no_false_alarm():
