@@ -93,11 +93,11 @@ class Ours:
         from hil_models.d2nn.learning import TOLERANCE
         from hil_models.d2nn.network import Network
         from hil_models.d2nn.optics import Encoding, Optics
-        from hil_models.d2nn.panel import Panel
         from hil_models.d2nn.readout import Readout
+        from hil_models.d2nn.slm_response import SlmResponse
         from hil_sim.optics.grid import Grid
 
-        data, self.panel = hil.load_images(self.arguments.data, "train"), Panel()
+        data, self.panel = hil.load_images(self.arguments.data, "train"), SlmResponse()
         grid, camera = Grid((SIDE, SIDE), PITCH_M), Grid((CAMERA, CAMERA), PITCH_M)
         optics = Optics(WAVELENGTH_M, grid, (grid, grid), camera, GAPS_M, (self.panel,) * 2)
         encoding = Encoding(levels=self.arguments.levels)

@@ -13,7 +13,7 @@ from hil.files import matlab, stacks
 from hil.files.choices import ask
 from hil_devices.errors import InputError
 from hil_models.datasets.idx import GZIP_START, read_idx
-from hil_models.pictures import TIFF_STARTS, read_picture
+from hil_models.picture_files import TIFF_STARTS, read_picture
 from hil_models.reading import check_size, npz_names, read_npy, read_npz, reading
 
 ONLY = "array"

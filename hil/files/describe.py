@@ -20,7 +20,7 @@ from hil.files.tables import read_table, read_text
 from hil_devices.errors import InputError
 from hil_models.calibration.photon_transfer import fit_photon_transfer
 from hil_models.datasets import load_images
-from hil_models.pictures import read_levels
+from hil_models.picture_files import read_levels
 
 Facts = dict[str, Any]
 

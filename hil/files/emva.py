@@ -6,8 +6,8 @@ from pathlib import Path, PureWindowsPath
 
 from hil.files.tables import read_text
 from hil_devices.errors import InputError
-from hil_models.calibration.photon_transfer import Step, pair_statistics
-from hil_models.pictures import read_levels
+from hil_models.calibration.photon_transfer import ExposurePoint, pair_statistics
+from hil_models.picture_files import read_levels
 
 DESCRIPTOR = "EMVA1288_Data.txt"
 
@@ -16,7 +16,7 @@ DESCRIPTOR = "EMVA1288_Data.txt"
 class EmvaSeries:
     bits: int
     shape: tuple[int, int]
-    steps: list[Step]
+    steps: list[ExposurePoint]
 
 
 @dataclass
@@ -56,7 +56,7 @@ def read_emva(path: Path | str) -> EmvaSeries:
                 raise InputError(
                     f"{path}, line {block.line}: no dark pair has the exposure {block.exposure:g}"
                 )
-            steps.append(Step(*statistics(block), *darks[block.exposure], block.photons))
+            steps.append(ExposurePoint(*statistics(block), *darks[block.exposure], block.photons))
     return EmvaSeries(bits, shape, steps)
 
 

@@ -11,7 +11,7 @@ from hil.files.matrix_table import counts_up
 from hil.files.tables import TextTable, read_table
 from hil.files.units import unit_of
 from hil_devices.errors import InputError
-from hil_models.pictures import read_levels
+from hil_models.picture_files import read_levels
 from hil_models.reading import check_size
 
 _SANTEC_LEVELS = 1024

@@ -30,9 +30,9 @@ from hil.scenarios import Limit, scenario
 from hil_devices.settings import Count, File
 from hil_models.datasets import load_images
 from hil_models.datasets.copies import fingerprints, originals
-from hil_models.imaging import pictures
+from hil_models.imaging import synthetic
 from hil_models.imaging.channel import IMAGE_SIDE, Task
-from hil_models.imaging.networks import PAPER_BLOCKS, Design, Method, memory_needs
+from hil_models.imaging.networks import PAPER_BLOCKS, Design, NetworkKind, memory_needs
 from hil_models.imaging.reconstructors import Reconstructor
 from hil_models.learning.baselines import correlation_baseline
 from hil_models.learning.memory import FLOAT_BYTES, check_memory
@@ -53,7 +53,7 @@ class ReconstructOptions(NetworkOptions):
     """Test images from each set, drawn at random if there are more."""
     task: Task = "amplitude"
     """Whether an image's greys are the field's amplitude, or its phase from 0 to π."""
-    method: Method = "refined"
+    method: NetworkKind = "refined"
     """`refined` is the `dense` answer, improved through the measured matrix."""
     pairs: Literal["matrix", "camera"] = "matrix"
     """Compute the training speckle through the measured matrix, or show every training image."""
@@ -88,7 +88,7 @@ def reconstruct(bench: Bench, options: ReconstructOptions) -> Outcome:
         prefix: choose_images(bench, source, options.count, "test images", trained_on)
         for prefix, source in sources.items()
     }
-    tests |= {"drawings_": pictures.drawings(), "animation_": pictures.animation()}
+    tests |= {"drawings_": synthetic.drawings(), "animation_": synthetic.animation()}
     test, *others = sources.values()
     outcome = Outcome({})
     outcome.notes.append(f"Tested on {len(tests[''])} images from {test.source}, as {options.task}.")
@@ -150,7 +150,7 @@ def _examples(bench: Bench, options: ReconstructOptions) -> Examples:
         return Examples.drawn(bench, load_images(options.data, "train", side=IMAGE_SIDE), options.train_count)
     panel = fibre_panel(bench)
     inputs_across = footprint(bench.file, panel.name).diameter_px / panel.input_px
-    waves = pictures.plane_waves(options.train_count, IMAGE_SPAN * inputs_across / 2, bench.seed)
+    waves = synthetic.plane_waves(options.train_count, IMAGE_SPAN * inputs_across / 2, bench.seed)
     return Examples(waves, originals(waves), "plane waves")
 
 

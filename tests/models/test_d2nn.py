@@ -13,15 +13,15 @@ from hil_models.d2nn.learning import Hardening, learn, tune_regions
 from hil_models.d2nn.lenses import imaging_settings, solve_gaps, system
 from hil_models.d2nn.network import Network
 from hil_models.d2nn.optics import Encoding, Optics
-from hil_models.d2nn.panel import Panel
 from hil_models.d2nn.readout import Readout
+from hil_models.d2nn.slm_response import SlmResponse
 from hil_models.datasets import load_images
 from hil_models.learning.training import Recipe
 from hil_sim.optics.grid import Grid
 
 ENCODING = Encoding(side=12)
 READOUT = Readout.centred(10, 4, 10, (56, 56))
-FLAWED = Panel(
+FLAWED = SlmResponse(
     GammaTable(6.9 * np.linspace(0, 1, 256) ** 1.3), tuple(np.linspace(-0.3, 0.3, 12)), 0.03, 0.5, 0.4
 )
 
@@ -30,7 +30,7 @@ def ideal(layers=2):
     masks = (Grid((80, 80), 8e-6, pixelated=True),) * layers
     gaps_m = (0.033, *[0.05] * (layers - 1), 0.031)
     dmd, camera = Grid((50, 50), 7.56e-6, pixelated=True), Grid((56, 56), 9.6e-6)
-    return Optics(515e-9, dmd, masks, camera, gaps_m, (Panel(),) * layers)
+    return Optics(515e-9, dmd, masks, camera, gaps_m, (SlmResponse(),) * layers)
 
 
 def misaligned(optics):
@@ -108,7 +108,7 @@ def test_the_planes_times_add_up_to_the_greys(schedule):
 
 
 def test_the_model_uses_the_phases_of_the_exported_codes(trained):
-    network = trained.on(replace(trained.optics, panels=(FLAWED, Panel())))
+    network = trained.on(replace(trained.optics, panels=(FLAWED, SlmResponse())))
     for panel, phase, codes in zip(network.optics.panels, network.phases, network.codes(), strict=True):
         assert codes.dtype == np.uint8
         assert (
@@ -136,7 +136,7 @@ def test_ten_regions_lie_three_four_three():
 
 
 def test_registering_undoes_gaps_offsets_and_flatness_without_training(trained, digits):
-    panel = Panel(flatness_rad=FLAWED.flatness_rad)
+    panel = SlmResponse(flatness_rad=FLAWED.flatness_rad)
     real = replace(misaligned(trained.optics), gaps_m=(0.034, 0.049, 0.032), panels=(panel, panel))
     assert trained.on(real).accuracy(*digits[1]) < 0.6
     assert trained.registered_to(real).accuracy(*digits[1]) > trained.accuracy(*digits[1]) - 0.05

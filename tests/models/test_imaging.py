@@ -5,8 +5,8 @@ from torch import nn
 from hil_models.datasets import load_images
 from hil_models.imaging import networks
 from hil_models.imaging.channel import Channel
-from hil_models.imaging.pictures import varied
 from hil_models.imaging.reconstructors import Reconstructor, correlations
+from hil_models.imaging.synthetic import varied
 from hil_models.learning.training import Recipe
 
 CORE = torch.ones(24, 24, dtype=torch.bool)

@@ -50,7 +50,7 @@ def find_screen(name: str, rows: int, columns: int, refresh_hz: float) -> Any:
     return screen
 
 
-class Panel:
+class PanelWindow:
     def __init__(self, screen: Any) -> None:
         import pygame
         from pygame._sdl2.video import Renderer, Texture
@@ -114,7 +114,7 @@ def reply(status: str, text: object = "") -> None:
 
 
 def serve(name: str, rows: int, columns: int, refresh_hz: float) -> None:
-    panel = Panel(find_screen(name, rows, columns, refresh_hz))
+    panel = PanelWindow(find_screen(name, rows, columns, refresh_hz))
     requests: queue.SimpleQueue = queue.SimpleQueue()
     threading.Thread(target=read_requests, args=(requests,), daemon=True).start()
     reply("ok")

@@ -19,10 +19,10 @@ from hil.calibrate.settling import measure_settling
 from hil.results.outcome import Outcome
 from hil.scenarios.classify import classify
 from hil_devices.errors import BenchError
-from hil_models.d2nn.fitting import Probes, fit_optics
+from hil_models.d2nn.fitting import ProbeFrames, fit_optics
 from hil_models.d2nn.lenses import lens_phase
 from hil_models.d2nn.optics import Encoding, Optics
-from hil_models.d2nn.panel import Panel
+from hil_models.d2nn.slm_response import SlmResponse
 
 MAX_RESIDUAL = 0.4
 """Unrelated speckle gives about 1.4."""
@@ -82,7 +82,7 @@ def _still_true(stored: FreeSpaceCalibration) -> FreeSpaceCalibration | None:
 def _measure(rig: Rig, nominal: Optics) -> FreeSpaceCalibration:
     bench, stages = rig.bench, 2 + len(_STAGES)
     optics = replace(
-        nominal.with_flat_pixels(), panels=tuple(Panel(bench.gamma[slm.name]) for slm in rig.slms)
+        nominal.with_flat_pixels(), panels=tuple(SlmResponse(bench.gamma[slm.name]) for slm in rig.slms)
     )
     bench.on_progress("calibrating", 0, stages)
     _probe(rig, optics, _STAGES[0][0])  # sets the sentinel, which then guards the lens scans
@@ -106,13 +106,13 @@ def _measure(rig: Rig, nominal: Optics) -> FreeSpaceCalibration:
     return FreeSpaceCalibration(nominal, optics, rig, lens_powers, lens_gaps_m, residual, probes)
 
 
-def _probe(rig: Rig, optics: Optics, spread: float) -> Probes:
+def _probe(rig: Rig, optics: Optics, spread: float) -> ProbeFrames:
     sentinel = rig.bench.sentinel
     mirrors, codes, steps = _probe_patterns(rig, optics, spread, rig.bench.rng(f"probes {spread}"))
     sentinel.check()
     rig.expose_for(steps, 0.8)
     sentinel.watch(steps[0], rig.camera.name)
-    return Probes(mirrors, codes, np.concatenate(list(rig.frames(steps))))
+    return ProbeFrames(mirrors, codes, np.concatenate(list(rig.frames(steps))))
 
 
 def _probe_patterns(

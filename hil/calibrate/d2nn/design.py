@@ -13,8 +13,8 @@ from hil_models.d2nn import learning
 from hil_models.d2nn.fast import FastPath
 from hil_models.d2nn.network import BATCH, TOLERANCE, Network
 from hil_models.d2nn.optics import Encoding, Optics
-from hil_models.d2nn.panel import Panel
 from hil_models.d2nn.readout import Readout
+from hil_models.d2nn.slm_response import SlmResponse
 from hil_models.learning.memory import FLOAT_BYTES, check_memory
 from hil_sim.optics.grid import Grid
 
@@ -60,7 +60,7 @@ def nominal_optics(file: BenchFile, options: ClassifyOptions) -> Optics:
         tuple(_window(file, name, "mask_px", options.mask_px) for name in slms),
         _window(file, camera, "camera_px", options.camera_px),
         tuple(gaps_m),
-        tuple(Panel(GammaTable.linear(spec.bits)) for spec in specs),
+        tuple(SlmResponse(GammaTable.linear(spec.bits)) for spec in specs),
     )
 
 

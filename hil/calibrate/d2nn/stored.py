@@ -15,9 +15,9 @@ from hil_devices.codecs import GammaTable
 from hil_devices.contracts import Region
 from hil_devices.errors import InputError
 from hil_devices.settings import Fraction, NonNegative, Positive, Settings
-from hil_models.d2nn.fitting import Probes
+from hil_models.d2nn.fitting import ProbeFrames
 from hil_models.d2nn.optics import Optics
-from hil_models.d2nn.panel import Panel
+from hil_models.d2nn.slm_response import SlmResponse
 from hil_models.learning.weights import differences
 
 
@@ -62,7 +62,7 @@ class FreeSpaceCalibration:
     lens_gaps_m: tuple[float, ...]
     """From the three-lens method alone."""
     residual: float
-    probes: Probes | None = None
+    probes: ProbeFrames | None = None
 
     def offsets_px(self) -> dict[str, NDArray]:
         """Where the axis meets each SLM and the camera, in its rows and columns from its middle."""
@@ -140,7 +140,7 @@ class FreeSpaceCalibration:
             *([self._probe(self.probes)] if self.probes else []),
         ]
 
-    def _probe(self, probes: Probes) -> Images:
+    def _probe(self, probes: ProbeFrames) -> Images:
         frames = {"measured": probes.frames[0], "fitted model": probes.predicted(self.optics)[0]}
         return Images("A probe", [(name, frame / frame.mean()) for name, frame in frames.items()], columns=2)
 
@@ -200,7 +200,7 @@ class FreeSpaceCalibration:
             for grid, window in zip(nominal.aligned, stored.windows, strict=True)
         ]
         panels = tuple(
-            Panel(GammaTable(p.phase_rad), **{key: getattr(p, key) for key in _FIGURES})
+            SlmResponse(GammaTable(p.phase_rad), **{key: getattr(p, key) for key in _FIGURES})
             for p in stored.panels
         )
         optics = replace(

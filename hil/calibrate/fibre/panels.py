@@ -15,7 +15,7 @@ from hil.results.outcome import Curves
 from hil_devices.codecs import GammaTable
 from hil_devices.contracts import Region
 from hil_devices.errors import InputError
-from hil_models.matrix.transmission import Mask, unmask
+from hil_models.matrix.transmission import Selection, unmask
 from hil_models.shaping.encodings import (
     FULL_TURN,
     STRIPE_PERIOD_PX,
@@ -59,7 +59,7 @@ class SlmPanel:
         codes[where] ^= 2 ** (self.spec.bits - 1)
         return replace(pattern, codes=codes)
 
-    def phases(self, phases: NDArray, inputs: Mask, region: Region) -> SlmPattern:
+    def phases(self, phases: NDArray, inputs: Selection, region: Region) -> SlmPattern:
         """One value for each true cell of `inputs`. The other cells always show phase 0."""
         return self.blocks(unmask(phases, inputs), self.input_px, region)
 
@@ -67,7 +67,7 @@ class SlmPanel:
         """Each of `phases` [row, column] on a square of `side_px` pixels."""
         return SlmPattern(enlarge(self.table.encode(phases), side_px), region, self.name)
 
-    def amplitudes(self, amplitudes: NDArray, inputs: Mask, region: Region) -> SlmPattern:
+    def amplitudes(self, amplitudes: NDArray, inputs: Selection, region: Region) -> SlmPattern:
         # Stripes are alike in every row of an input, so one row is encoded.
         side = self.input_px
         phases = encode_amplitudes(unmask(amplitudes, inputs), side, self._bench.kept["crosstalk"])[::side]
@@ -75,7 +75,7 @@ class SlmPanel:
             self.table.encode(phases * inputs.repeat(side, 1)).repeat(side, 0), region, self.name
         )
 
-    def fields(self, fields: NDArray, inputs: Mask, region: Region) -> SlmPattern:
+    def fields(self, fields: NDArray, inputs: Selection, region: Region) -> SlmPattern:
         phases = encode_fields(unmask(fields, inputs) + ~inputs, self.input_px, self._bench.kept["crosstalk"])
         return SlmPattern(self.table.encode(phases), region, self.name)
 
@@ -127,13 +127,13 @@ class DmdPanel:
         planes[0][where] ^= True
         return replace(pattern, planes=planes)
 
-    def phases(self, phases: NDArray, inputs: Mask, region: Region) -> DmdPattern:
+    def phases(self, phases: NDArray, inputs: Selection, region: Region) -> DmdPattern:
         return self.fields(np.exp(1j * phases), inputs, region)
 
     def blocks(self, phases: NDArray, side_px: int, region: Region) -> DmdPattern:
         return self._hologram(np.exp(1j * phases), side_px, region)
 
-    def fields(self, fields: NDArray, inputs: Mask, region: Region) -> DmdPattern:
+    def fields(self, fields: NDArray, inputs: Selection, region: Region) -> DmdPattern:
         return self._hologram(unmask(fields, inputs), self.input_px, region)
 
     def _hologram(self, fields: NDArray, side_px: int, region: Region) -> DmdPattern:

@@ -23,10 +23,10 @@ from hil_devices.settings import Count, File, Flag, Positive, Settings
 from hil_models.datasets import ImageSet, load_images
 from hil_models.datasets.copies import NO_IMAGES, Fingerprints, fingerprints, originals, unseen
 from hil_models.imaging.channel import IMAGE_SIDE
-from hil_models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design, Method
-from hil_models.imaging.pictures import varied
+from hil_models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design, NetworkKind
 from hil_models.imaging.projector import Projector
 from hil_models.imaging.reconstructors import Reconstructor
+from hil_models.imaging.synthetic import varied
 from hil_models.learning.training import History, Recipe
 from hil_models.learning.weights import Weights, differences, load_weights, weights_bytes
 
@@ -56,7 +56,7 @@ class NetworkOptions(Settings):
     max_training_s: Positive | None = None
     """Stop training after this long."""
 
-    def design(self, method: Method, side: int) -> Design:
+    def design(self, method: NetworkKind, side: int) -> Design:
         width = self.width or (PAPER_WIDTH if method in PAPER_BLOCKS else _DENSE_WIDTH)
         return Design(method, width, self.blocks or PAPER_BLOCKS.get(method, 0), side)
 

@@ -16,7 +16,7 @@ from hil.procedures.fibre.link import FibreLink
 from hil.procedures.fibre.targets import on_core
 from hil.results.outcome import Outcome
 from hil_models.imaging.channel import IMAGE_SIDE
-from hil_models.imaging.networks import Design, Method, memory_needs
+from hil_models.imaging.networks import Design, NetworkKind, memory_needs
 from hil_models.imaging.projector import Projector
 from hil_models.learning.memory import FLOAT_BYTES
 from hil_models.learning.training import Recipe, seeded
@@ -27,7 +27,7 @@ _GROUP = 4000
 _VALUES_PER_INPUT = 4  # phases, their cosines and sines, and the copies made on the way
 
 
-def projector_needs(bench: Bench, method: Method, options: NetworkOptions) -> dict[str, int]:
+def projector_needs(bench: Bench, method: NetworkKind, options: NetworkOptions) -> dict[str, int]:
     """The bytes that `train_projector` would take."""
     across, _, pixels = planned_sizes(bench)
     design, count = options.design(method, across), options.train_count
@@ -38,7 +38,7 @@ def projector_needs(bench: Bench, method: Method, options: NetworkOptions) -> di
 
 
 def train_projector(
-    link: FibreLink, tm: TransmissionMatrix, method: Method, examples: Examples, options: NetworkOptions
+    link: FibreLink, tm: TransmissionMatrix, method: NetworkKind, examples: Examples, options: NetworkOptions
 ) -> tuple[Projector, Outcome]:
     """Teach a network the phases of the regularised inverse. The outcome has its curves and weights."""
     bench, images = link.bench, examples.images

@@ -3,18 +3,23 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from hil_devices.contracts import Frames
 from hil.bench.bench import Bench
+from hil.bench.patterns import Step
 from hil.calibrate.exposure import auto_expose
-from hil.bench.patterns import Step as Shown
-from hil_models.calibration.photon_transfer import PhotonTransfer, Step, fit_photon_transfer, pair_statistics
+from hil_devices.contracts import Frames
+from hil_models.calibration.photon_transfer import (
+    ExposurePoint,
+    PhotonTransfer,
+    fit_photon_transfer,
+    pair_statistics,
+)
 
 _SHARES = (0.05, 0.3, 0.45, 0.6, 1.0)
 _LIT_FRAMES = 96
 _DARK_FRAMES = 16
 
 
-def measure_sensor(bench: Bench, steady: Shown) -> PhotonTransfer:
+def measure_sensor(bench: Bench, steady: Step) -> PhotonTransfer:
     """Photon transfer over a range of exposures. The light may be uneven, but `steady` must not flicker."""
     camera, steps = bench.camera, []
     with bench.keeping_view():
@@ -26,7 +31,7 @@ def measure_sensor(bench: Bench, steady: Shown) -> PhotonTransfer:
             signals = bench.measure([steady] * _LIT_FRAMES)
             totals = signals.sum(axis=(1, 2), keepdims=True, dtype=float)
             lit = signals * (totals.mean() / totals) + bench.dark()  # without the laser's noise
-            steps.append(Step(*_mean_statistics(lit), *_mean_statistics(darks)))
+            steps.append(ExposurePoint(*_mean_statistics(lit), *_mean_statistics(darks)))
     return fit_photon_transfer(steps)
 
 

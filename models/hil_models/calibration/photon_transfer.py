@@ -13,7 +13,7 @@ _LINEAR_SHARE = 0.7
 
 
 @dataclass(frozen=True)
-class Step:
+class ExposurePoint:
     """Mean and temporal variance at one exposure, in counts, with light and without."""
 
     mean: float
@@ -40,7 +40,7 @@ def pair_statistics(first: NDArray, second: NDArray) -> tuple[float, float]:
     return float(first.mean() + second.mean()) / 2, float(difference.var()) / 2
 
 
-def fit_photon_transfer(steps: Iterable[Step]) -> PhotonTransfer:
+def fit_photon_transfer(steps: Iterable[ExposurePoint]) -> PhotonTransfer:
     """Fit variance − dark variance = K · (mean − dark mean), up to 70% of saturation.
 
     The steps go from the shortest exposure to the longest. The first one's dark frames give the read noise.

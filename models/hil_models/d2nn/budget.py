@@ -7,7 +7,7 @@ import torch
 
 from hil_models.d2nn.network import Network
 from hil_models.d2nn.optics import Optics
-from hil_models.d2nn.panel import Panel
+from hil_models.d2nn.slm_response import SlmResponse
 
 
 def imperfect(network: Network, real: Optics) -> Iterator[tuple[str, Network]]:
@@ -17,11 +17,11 @@ def imperfect(network: Network, real: Optics) -> Iterator[tuple[str, Network]]:
         "gaps": {"gaps_m": real.gaps_m},
         "SLM offsets and rotations": {"layers": real.layers},
         "camera offset and rotation": {"camera": real.camera},
-        "flatness": {"panels": tuple(Panel(flatness_rad=panel.flatness_rad) for panel in panels)},
-        "crosstalk": {"panels": tuple(Panel(crosstalk_px=panel.crosstalk_px) for panel in panels)},
+        "flatness": {"panels": tuple(SlmResponse(flatness_rad=panel.flatness_rad) for panel in panels)},
+        "crosstalk": {"panels": tuple(SlmResponse(crosstalk_px=panel.crosstalk_px) for panel in panels)},
         "unmodulated light": {
             "panels": tuple(
-                Panel(unmodulated=p.unmodulated, unmodulated_rad=p.unmodulated_rad) for p in panels
+                SlmResponse(unmodulated=p.unmodulated, unmodulated_rad=p.unmodulated_rad) for p in panels
             )
         },
         "DMD contrast": {"dmd_leak": real.dmd_leak},

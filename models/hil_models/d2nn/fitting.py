@@ -12,7 +12,7 @@ from torch import Tensor
 from hil_devices.codecs import GammaTable
 from hil_devices.contracts import Codes
 from hil_models.d2nn.optics import Optics
-from hil_models.d2nn.panel import FLATNESS_TERMS, Panel
+from hil_models.d2nn.slm_response import FLATNESS_TERMS, SlmResponse
 from hil_sim.optics.grid import Grid
 
 GAMMA_TERMS = 7
@@ -25,7 +25,7 @@ _PANEL_UNKNOWNS = GAMMA_TERMS + len(FLATNESS_TERMS) + 3
 
 
 @dataclass(frozen=True)
-class Probes:
+class ProbeFrames:
     """What the panels showed, and what the camera saw."""
 
     mirrors: NDArray[np.bool_]
@@ -34,7 +34,7 @@ class Probes:
     """For each SLM, [frame, row, column]."""
     frames: NDArray[np.float32]
 
-    def transmission(self, layer: int, panel: Panel) -> Tensor:
+    def transmission(self, layer: int, panel: SlmResponse) -> Tensor:
         return panel.transmission(
             torch.from_numpy(panel.gamma.phase_rad.astype(np.float32)[self.codes[layer]])
         )
@@ -50,14 +50,14 @@ class Probes:
         return float((_amplitudes(self.predicted(optics)) - measured).std() / measured.std())
 
 
-def fit_optics(start: Optics, probes: Probes, rounds: int) -> Optics:
+def fit_optics(start: Optics, probes: ProbeFrames, rounds: int) -> Optics:
     """The gaps, poses and panels that best explain the probes, sought from `start`."""
     layers = len(start.layers)
     measured = _amplitudes(probes.frames)
     mirrors = torch.from_numpy(probes.mirrors)
 
     @lru_cache(maxsize=4 * layers)
-    def panel(layer: int, steps: tuple[float, ...]) -> tuple[Panel, Tensor]:
+    def panel(layer: int, steps: tuple[float, ...]) -> tuple[SlmResponse, Tensor]:
         varied = _varied_panel(start.panels[layer], np.array(steps))
         return varied, probes.transmission(layer, varied)
 
@@ -113,7 +113,7 @@ def _varied_grid(grid: Grid, steps: NDArray) -> Grid:
     return replace(grid, centre_m=(row, column), rotation_rad=grid.rotation_rad + turn)
 
 
-def _varied_panel(panel: Panel, steps: NDArray) -> Panel:
+def _varied_panel(panel: SlmResponse, steps: NDArray) -> SlmResponse:
     gamma, flatness, (real, imaginary, variance) = np.split(steps, [GAMMA_TERMS, -3])
     table = panel.gamma.phase_rad
     # Higher degrees count for less, so that damping keeps the table smooth until the frames ask for more.
@@ -122,7 +122,7 @@ def _varied_panel(panel: Panel, steps: NDArray) -> Panel:
     plain = np.sqrt(panel.unmodulated) * np.exp(1j * panel.unmodulated_rad) + _AMPLITUDE * (
         real + 1j * imaginary
     )
-    return Panel(
+    return SlmResponse(
         GammaTable(table + change - change[0]),
         tuple((panel.flatness_rad + _PHASE_RAD * flatness).tolist()),
         min(0.5, float(abs(plain) ** 2)),

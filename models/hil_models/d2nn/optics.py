@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hil_devices.codecs import Schedule, grey_to_planes, plane_weights, quantise_grey
-from hil_models.d2nn.panel import Panel
+from hil_models.d2nn.slm_response import SlmResponse
 from hil_sim.optics.grid import Grid
 from hil_sim.optics.propagation import transfer
 from hil_sim.optics.rays import gap
@@ -27,7 +27,7 @@ class Optics:
     layers: tuple[Grid, ...]
     camera: Grid
     gaps_m: tuple[float, ...]
-    panels: tuple[Panel, ...]
+    panels: tuple[SlmResponse, ...]
     dmd_leak: float = 0.0
     """The amplitude from a mirror that is off, over one that is on."""
 

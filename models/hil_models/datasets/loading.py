@@ -14,11 +14,11 @@ from hil_devices.errors import InputError
 from hil_models.datasets.glyphs import CHARACTERS, draw_glyphs
 from hil_models.datasets.idx import read_idx
 from hil_models.datasets.scaling import as_greys, full_scale
-from hil_models.pictures import PICTURE_SUFFIXES, read_picture, read_pictures
+from hil_models.picture_files import PICTURE_SUFFIXES, read_picture, read_pictures
 from hil_models.reading import check_size, npz_names, read_npy, read_npz, reading
 
 Split = Literal["train", "test", "all"]
-Labelled = tuple[NDArray, NDArray | None]
+ImagesAndLabels = tuple[NDArray, NDArray | None]
 
 BUILT_IN_COUNTS = {"train": 8000, "test": 2000}
 TEST_SHARE = 0.2
@@ -72,7 +72,7 @@ def load_images(
     return ImageSet(_resized(path, greys, side), marks, str(path), synthetic=False)
 
 
-def _read(path: Path, split: Split, side: int | None) -> Labelled:
+def _read(path: Path, split: Split, side: int | None) -> ImagesAndLabels:
     suffix = path.suffix.lower()
     if path.is_dir():
         idx_files = [
@@ -106,7 +106,7 @@ def _idx_set(file: Path) -> str | None:
     return name["set"] if name else None
 
 
-def _from_idx(folder: Path, files: list[Path], split: Split) -> Labelled:
+def _from_idx(folder: Path, files: list[Path], split: Split) -> ImagesAndLabels:
     if len({_idx_set(file) for file in files}) > 1:
         names = ", ".join(file.name for file in files)
         raise InputError(f"{folder} holds several sets, so name one images file: {names}")
@@ -119,7 +119,7 @@ def _from_idx(folder: Path, files: list[Path], split: Split) -> Labelled:
     raise InputError(f"{folder} has no IDX file of {_stored(split)} images, only {files[0].name}")
 
 
-def _idx_pair(path: Path) -> Labelled:
+def _idx_pair(path: Path) -> ImagesAndLabels:
     images = _as_stack(path, read_idx(path))
     if "emnist" in path.name.lower():
         images = images.transpose(0, 2, 1)
@@ -130,10 +130,10 @@ def _idx_pair(path: Path) -> Labelled:
     return images, None
 
 
-def _from_npz(path: Path, split: Split) -> Labelled:
+def _from_npz(path: Path, split: Split) -> ImagesAndLabels:
     names = npz_names(path)
 
-    def pair(images_name: str, labels_name: str) -> Labelled:
+    def pair(images_name: str, labels_name: str) -> ImagesAndLabels:
         images = _as_stack(path, read_npz(path, images_name))
         if labels_name not in names:
             return images, None
@@ -153,7 +153,7 @@ def _from_npz(path: Path, split: Split) -> Labelled:
     )
 
 
-def _from_folders(root: Path, split: Split, side: int | None) -> Labelled:
+def _from_folders(root: Path, split: Split, side: int | None) -> ImagesAndLabels:
     """Pictures in `root`, or in one folder a class; either may lie under train/ and test/."""
     halves = {child.name.lower(): child for child in root.iterdir() if child.name.lower() in BUILT_IN_COUNTS}
     if halves and _stored(split) not in halves:
@@ -198,7 +198,7 @@ def _folder_labels(folder: Path, files: list[Path], halves: list[Path]) -> NDArr
     return np.array([label_of[file.relative_to(folder).parts[0]] for file in files], np.int64)
 
 
-def _part(path: Path, images: NDArray, labels: NDArray | None, split: Split) -> Labelled:
+def _part(path: Path, images: NDArray, labels: NDArray | None, split: Split) -> ImagesAndLabels:
     images = _as_stack(path, images)
     if split == "all":
         return images, labels

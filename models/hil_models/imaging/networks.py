@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from hil_models.learning.memory import FLOAT_BYTES
 from hil_models.learning.training import VALIDATION_BATCH
 
-Method = Literal["refined", "dense", "linear", "vgg", "resnet"]
+NetworkKind = Literal["refined", "dense", "linear", "vgg", "resnet"]
 
 PAPER_WIDTH = 64
 PAPER_BLOCKS = {"vgg": 10, "resnet": 9}
@@ -21,7 +21,7 @@ PAPER_BLOCKS = {"vgg": 10, "resnet": 9}
 
 @dataclass(frozen=True)
 class Design:
-    method: Method
+    method: NetworkKind
     width: int
     """Hidden units of a dense network, or feature maps of a convolutional one."""
     blocks: int

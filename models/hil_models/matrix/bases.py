@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from hil_models.matrix.transmission import Complex, Mask
+from hil_models.matrix.transmission import Complex, Selection
 
 BasisName = Literal["plane-wave", "hadamard", "pixel"]
 
@@ -40,7 +40,9 @@ def step_angles(steps: int) -> NDArray[np.float64]:
     return 2 * np.pi * (stride * np.arange(steps) % steps) / steps
 
 
-def make_basis(name: BasisName, inputs: Mask, rest: Complex, addressed: Mask | None = None) -> Basis:
+def make_basis(
+    name: BasisName, inputs: Selection, rest: Complex, addressed: Selection | None = None
+) -> Basis:
     """A basis for the `addressed` part of the `inputs`, both masks on the panel's grid of macro-pixels."""
     addressed = inputs if addressed is None else addressed
     columns = addressed[inputs]

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse.linalg import eigsh
 
 from hil_models.matrix.bases import Basis
-from hil_models.matrix.transmission import Complex, Mask
+from hil_models.matrix.transmission import Complex, Selection
 
 
 def half_matrix(bases: Sequence[Basis], beats: NDArray, means: NDArray) -> Complex:
@@ -67,7 +67,7 @@ def join_halves(
     return (first + second * turn[:, None]).astype(np.complex64), offset.astype(np.complex64)
 
 
-def align_rows(matrix: Complex, outputs: Mask, stride: int) -> Complex:
+def align_rows(matrix: Complex, outputs: Selection, stride: int) -> Complex:
     """The phase factor for each row that makes the output fields smooth.
 
     Outputs closer than a speckle grain see much the same field, whatever the input.

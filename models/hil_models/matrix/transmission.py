@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Complex = NDArray[np.complex64]
-Mask = NDArray[np.bool_]
+Selection = NDArray[np.bool_]
 
 
 @dataclass(frozen=True)
@@ -17,9 +17,9 @@ class TransmissionMatrix:
     """[output, input]"""
     offset: Complex
     """[output]: the light that no input steers, such as a panel's unmodulated reflection."""
-    inputs: Mask
+    inputs: Selection
     """Where the inputs lie on the panel's grid of macro-pixels, in row order."""
-    outputs: Mask
+    outputs: Selection
     """Where the outputs lie in the camera's window, in row order."""
 
     def field(self, inputs: NDArray) -> Complex:
@@ -34,7 +34,7 @@ class TransmissionMatrix:
         return np.sqrt(np.linalg.eigvalsh(gram).clip(0))[::-1]
 
 
-def unmask(values: NDArray, mask: Mask) -> NDArray:
+def unmask(values: NDArray, mask: Selection) -> NDArray:
     """Put [..., sample] back where the mask is set, with zeros elsewhere."""
     images = np.zeros((*values.shape[:-1], *mask.shape), values.dtype)
     images[..., mask] = values

@@ -8,7 +8,7 @@ gets from noise to a correlation of 0.999 in about eight steps, each costing one
 import torch
 from torch import Tensor
 
-from hil_models.matrix.retrieval.probes import Probes
+from hil_models.matrix.retrieval.probes import ProbeOperator
 
 MAX_STEPS = 30
 SETTLED_VARIANCE = 0.001
@@ -19,7 +19,7 @@ _LOST_VARIANCE = 0.9
 _START_POWER = 0.05  # of what chance gets right; claiming more sends a row after the noise
 
 
-def first_guess(probes: Probes, amplitudes: Tensor, noise: Tensor) -> Tensor:
+def first_guess(probes: ProbeOperator, amplitudes: Tensor, noise: Tensor) -> Tensor:
     """Coordinates [row, unknown] for `amplitudes` [row, probe] of rms 1, starting from `noise`."""
     sampling = probes.count / probes.unknowns
     guess, active = torch.empty_like(noise), torch.arange(len(noise), device=noise.device)
@@ -58,7 +58,7 @@ def _add_amplitudes(fields: Tensor, variance: Tensor, intensities: Tensor) -> tu
     return fields.mul_(gain.sub_(share).div_(1 - share)), variance * share / (1 - share)
 
 
-def spectral_start(probes: Probes, amplitudes: Tensor, noise: Tensor) -> Tensor:
+def spectral_start(probes: ProbeOperator, amplitudes: Tensor, noise: Tensor) -> Tensor:
     """The direction that bright probes share and dark ones avoid, by power steps with momentum."""
     intensities = amplitudes.square()
     weights = intensities / (intensities + 1)

@@ -15,7 +15,7 @@ from torch import Tensor
 RANK_TOLERANCE = 1e-4
 
 
-class Probes(Protocol):
+class ProbeOperator(Protocol):
     count: int
     """Probes, which is also frames."""
     unknowns: int

@@ -14,7 +14,7 @@ from torch import Tensor
 
 from hil_devices.errors import InputError
 from hil_models.matrix.retrieval.first_guess import TINY, first_guess, power_of
-from hil_models.matrix.retrieval.probes import DenseProbes, Probes
+from hil_models.matrix.retrieval.probes import DenseProbes, ProbeOperator
 from hil_sim.workers import run_jobs
 
 MOMENTUM = 0.8
@@ -73,7 +73,7 @@ def _table(values: ArrayLike, name: str) -> NDArray:
     return array.reshape(len(array), -1)
 
 
-def retrieve(probes: Probes, frames: NDArray) -> Retrieval:
+def retrieve(probes: ProbeOperator, frames: NDArray) -> Retrieval:
     """Retrieve one row for each column of `frames` [probe, output]."""
     outputs = frames.shape[1]
     matrix = np.zeros((outputs, probes.columns), np.complex64)
@@ -117,7 +117,7 @@ def _stalled(misfit: NDArray, levels: NDArray) -> NDArray:
     return np.flatnonzero((misfit > limit) & above_noise)
 
 
-def _polish(probes: Probes, amplitudes: Tensor, current: Tensor) -> tuple[Tensor, Tensor]:
+def _polish(probes: ProbeOperator, amplitudes: Tensor, current: Tensor) -> tuple[Tensor, Tensor]:
     current, previous = probes.adjoint(impose(probes.forward(current), amplitudes)), current
     before = _misfit(probes, current)
     found, misfits = torch.empty_like(current), torch.empty_like(before)
@@ -137,7 +137,7 @@ def _polish(probes: Probes, amplitudes: Tensor, current: Tensor) -> tuple[Tensor
     return found, misfits
 
 
-def _misfit(probes: Probes, projected: Tensor) -> Tensor:
+def _misfit(probes: ProbeOperator, projected: Tensor) -> Tensor:
     """With orthonormal columns, the power that a projection lost is the squared misfit."""
     return (1 - power_of(projected).sum(1) / probes.count).clamp(min=0).sqrt()
 

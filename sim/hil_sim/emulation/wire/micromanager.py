@@ -18,7 +18,7 @@ from hil_sim.emulation.wire.server import HOST, serve_lines
 from hil_sim.emulation.wire.stand_in import PATIENCE_S, StandIn, expose
 
 
-class Sensor:
+class CameraResponder:
     """The emulator's end of the socket."""
 
     def __init__(self, camera: Camera) -> None:
@@ -143,7 +143,7 @@ class SocketCamera(CameraDevice):
 
 @contextmanager
 def connect(camera: Camera, options: MicroManagerOptions) -> Iterator[StandIn]:
-    sensor = Sensor(camera)
+    sensor = CameraResponder(camera)
     with serve_lines(lambda line: sensor.answer(line), "\n", "\n") as port:
         pointed = MicroManagerOptions(
             name=options.name,

@@ -16,7 +16,7 @@ FLATNESS_TERMS = [(row, column) for row in range(5) for column in range(5) if 2 
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
+class SlmResponse:
     """The default is an ideal 8-bit panel."""
 
     gamma: GammaTable = field(default_factory=GammaTable.linear)
