@@ -49,7 +49,10 @@ def read_picture(path: Path) -> NDArray:
 
 
 def read_levels(path: Path) -> NDArray:
-    """A picture whose pixels are measurements [row, column], so that no mix of its channels will do."""
+    """A picture whose pixels are measurements [row, column].
+
+    Colour is refused, because turning it into grey would invent values that were never measured.
+    """
     with reading(path, "a picture") as start:
         _header(path, start)
         stored = _decode(path, cv2.IMREAD_UNCHANGED)
@@ -98,7 +101,10 @@ def _has_cut_outs(stored: NDArray) -> bool:
 
 
 def _on_black(stored: NDArray) -> NDArray:
-    """Dark ink would vanish on black, so there the opacity itself is the picture."""
+    """A picture with transparency [row, column, BGRA] as greys on a black ground.
+
+    Dark ink would vanish on black, so for such a drawing the opacity itself is taken as the picture.
+    """
     grey, opacity = cv2.cvtColor(stored, cv2.COLOR_BGRA2GRAY), stored[..., 3]
     full_scale = 1 if stored.dtype.kind == "f" else np.iinfo(stored.dtype).max
     shown = cv2.multiply(grey, opacity, scale=1 / full_scale)

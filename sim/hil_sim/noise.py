@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 
 def keyed_rng(seed: int, name: str, number: int = 0) -> np.random.Generator:
+    """A generator of its own for each use, such as a device's `name` and a frame's `number`."""
     return np.random.Generator(np.random.SFC64([seed, zlib.crc32(name.encode()), number]))
 
 
@@ -27,13 +28,15 @@ class Wander:
     """A smooth random function of time: tones spread evenly over the logarithm of a frequency band."""
 
     TONES = 24
+    DETUNING = (0.95, 1.05)  # a random factor on each frequency, so that the sum does not repeat
 
     def __init__(self, rng: np.random.Generator, rms: float, band_hz: tuple[float, float]) -> None:
-        self._hz = np.geomspace(*band_hz, self.TONES) * rng.uniform(0.95, 1.05, self.TONES)
+        self._hz = np.geomspace(*band_hz, self.TONES) * rng.uniform(*self.DETUNING, self.TONES)
         self._phase = rng.uniform(0, 2 * np.pi, self.TONES)
         self._amplitude = rms * np.sqrt(2 / self.TONES)
 
     def mean(self, start_s: float, end_s: float) -> float:
+        """The exact mean over an interval: each tone's value at the middle, times a sinc of the length."""
         if not self._amplitude:
             return 0.0
         tones = np.sin(np.pi * self._hz * (start_s + end_s) + self._phase)

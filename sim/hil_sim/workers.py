@@ -18,12 +18,15 @@ from threadpoolctl import ThreadpoolController
 
 Job = TypeVar("Job")
 Done = TypeVar("Done")
+_MALLOC_PRIMER_BYTES = 30 * 2**20  # just under the 32 MiB up to which glibc adapts its mmap threshold
 
 
 def run_jobs(function: Callable[[Job], Done], jobs: Sequence[Job]) -> list[Done]:
-    """A lone job stays in this thread, and NumPy's BLAS keeps its threads for the exact products.
+    """`function` of each job, in order, with each job on one core.
 
-    A job must not call into this module: it would wait for its own caller.
+    A lone job stays in this thread, and NumPy's BLAS keeps its threads: `ExactMatrix` gives the same bits
+    with any number. A job must not call into this module, because it would wait for the lock that its own
+    caller holds.
     """
     if len(jobs) == 1:
         with one_torch_thread():
@@ -52,7 +55,10 @@ def one_torch_thread() -> Iterator[None]:
 
 @cache
 def _turns() -> AbstractContextManager:
-    """Thread counts are shared by the process, so callers who overlapped would restore each other's."""
+    """The lock that is held while thread counts are changed.
+
+    The counts belong to the whole process, so two callers at once would restore each other's values.
+    """
     return threading.RLock()
 
 
@@ -63,9 +69,10 @@ def _blas() -> ThreadpoolController:
 
 @cache
 def _pool(threads: int) -> ThreadPoolExecutor:
-    # Once it has freed a block this large, glibc keeps smaller ones, and stops faulting in their pages anew.
-    torch.empty(30 * 2**20, dtype=torch.uint8)
-    everyone = threading.Barrier(threads)
+    # glibc hands large blocks back to the system when they are freed, so every frame would fault its pages in
+    # again. Freeing one larger block raises that threshold, and the frames' blocks are then reused.
+    torch.empty(_MALLOC_PRIMER_BYTES, dtype=torch.uint8)
+    everyone = threading.Barrier(threads)  # makes each thread take exactly one of the set-up jobs
 
     def take_one_core(_: int) -> None:
         torch.get_num_threads()  # torch sets a thread's count on first use, which would undo ours

@@ -95,6 +95,7 @@ class BaslerCamera(CameraDriver):
         offset, size = self._node(offset_name), self._node(size_name)
         offset.Value = 0
         start = first - first % offset.Inc
+        # The increments above the least size that cover the span. -(-a // b) divides and rounds up.
         steps = max(0, -(-(first + count - start - size.Min) // size.Inc))
         size.Value = min(size.Min + steps * size.Inc, size.Max)
         offset.Value = min(start, offset.Max)

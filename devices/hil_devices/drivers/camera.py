@@ -1,4 +1,4 @@
-"""The camera contract, once, over the few steps in which vendors differ."""
+"""What all camera drivers share. A vendor's driver supplies only the steps in which cameras differ."""
 
 import threading
 from abc import ABC, abstractmethod
@@ -17,6 +17,7 @@ from hil_devices.errors import DeviceError, DeviceTimeoutError
 from hil_devices.specs import CameraSpec
 
 POLL_S = 0.005
+EXPOSURE_ROUNDING = 0.02  # the share of an exposure by which any camera may round it
 
 
 class CameraDriver(ABC):
@@ -128,10 +129,12 @@ class CameraDriver(ABC):
     def _collect(self) -> None:
         while self._external:
             if self._has_frame(POLL_S):
-                # No common clock with the cable: the latest moment at which the exposure can have begun.
+                # The trigger's time is unknown here, so stamp the latest at which the exposure can have
+                # begun.
                 self._keep(self._take_frame(), self._clock.now() - self._exposure_s)
 
     def _keep(self, raw: NDArray | None, began_s: float) -> None:
+        """Queue a frame. A lost one still takes a number, so that the gap shows in the counters."""
         if raw is not None:
             pixels = self._develop(raw)
             with self._arrival:
@@ -140,6 +143,7 @@ class CameraDriver(ABC):
         self._counter += 1
 
     def _develop(self, raw: NDArray) -> NDArray[np.uint16]:
+        """Crop, unpad and bin a frame [row, column] as the camera sent it, and check its depth."""
         if raw.shape != self._readout.shape or raw.dtype.kind != "u":
             raise DeviceError(
                 f"{self.name} sent {raw.dtype} pixels of shape {raw.shape}, "
@@ -158,8 +162,8 @@ class CameraDriver(ABC):
         return pixels.astype(np.uint16, copy=False)
 
     def _exposure_step_s(self, exposure_s: float) -> float:
-        """How far the camera may round an exposure. Sensors count in rows."""
-        return max(0.02 * exposure_s, 2 * self.spec.line_time_s, 1e-6)
+        """How far the camera may round an exposure. A sensor times it in whole row periods."""
+        return max(EXPOSURE_ROUNDING * exposure_s, 2 * self.spec.line_time_s, 1e-6)
 
     @abstractmethod
     def _open(self) -> None:

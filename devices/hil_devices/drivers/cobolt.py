@@ -12,6 +12,8 @@ from hil_devices.specs import LaserSpec
 
 SERIAL_NUMBER = Marker("sn?", r"\d{3,}")
 FAULTS = {1: "a temperature fault", 3: "an interlock fault", 4: "a constant-power timeout"}
+POLL_S = 0.05  # between asking whether the emission has changed
+POWER_TOLERANCE_W = (1e-6, 1e-4)  # a power must read back to its last digit, but within these bounds
 
 
 class Cobolt:
@@ -21,7 +23,7 @@ class Cobolt:
         with closed_on_failure(self):
             # With autostart, a Cobolt emits from the moment that it has power.
             self.set_emission(False)
-            self._command("cp")
+            self._command("cp")  # constant-power mode
 
     def identify(self) -> str:
         return f"Cobolt {self._link.query('sn?')}, firmware {self._link.query('gfv?')}"
@@ -32,7 +34,8 @@ class Cobolt:
         reply = self._link.query("p?")
         applied_w = self._link.parse("p?", reply)
         last_digit_w = 10.0 ** int(Decimal(reply).as_tuple().exponent)
-        check_applied(self.name, "power_w", power_w, applied_w, min(max(last_digit_w, 1e-6), 1e-4))
+        finest_w, coarsest_w = POWER_TOLERANCE_W
+        check_applied(self.name, "power_w", power_w, applied_w, min(max(last_digit_w, finest_w), coarsest_w))
         return applied_w
 
     def set_emission(self, on: bool) -> bool:
@@ -47,12 +50,12 @@ class Cobolt:
             if on:
                 self._check_faults()
             else:
-                # Half a line from a killed process would have garbled the first.
+                # Say "off" again: half a line left by a killed process would have garbled the first one.
                 self._link.urge("l0")
             if self._clock.now() > deadline_s:
                 problem = "is still dark: turn its key off and on" if on else "IS STILL EMITTING"
                 raise DeviceTimeoutError(f"after {patience_s:g} s, {self.name} {problem}")
-            self._clock.sleep(0.05)
+            self._clock.sleep(POLL_S)
         return on
 
     def read_power(self) -> float:

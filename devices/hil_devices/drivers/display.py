@@ -24,6 +24,7 @@ VIDEO_PLANES = 24
 for _library in ("pygame", "screeninfo"):
     if find_spec(_library) is None:
         raise ModuleNotFoundError(f"No module named {_library!r}")
+OPAQUE = 0xFF000000  # the alpha byte of a pixel
 
 
 class Display:
@@ -53,7 +54,7 @@ class Display:
 
     def _present(self, pixels: NDArray[np.uint8] | NDArray[np.uint32], region: Region) -> None:
         """Show greys, or words of the form 0xRRGGBB, and black around them."""
-        opaque = pixels if pixels.itemsize == 1 else pixels | np.uint32(0xFF000000)
+        opaque = pixels if pixels.itemsize == 1 else pixels | np.uint32(OPAQUE)
         self._ask(window.HEADER.pack(pixels.itemsize, *region), opaque.tobytes())
 
     def _ask(self, *parts: bytes) -> str:
@@ -89,7 +90,10 @@ class DisplaySlm(Display):
 
 
 class DisplayDmd(Display):
-    """One video frame is one period. A longer loop is refused: a missed refresh would change its greys."""
+    """A DMD whose planes all fit in one video frame, which the screen repeats.
+
+    A loop over several frames is refused, because a missed refresh would change its greys.
+    """
 
     def __init__(self, name: str, spec: DmdSpec, options: DisplayOptions, clock: Clock) -> None:
         self.spec, self._options = spec, options
@@ -115,12 +119,18 @@ class DisplayDmd(Display):
 
 
 def _grey_masks(count: int) -> list[int]:
-    """Repeat the planes down from the top bit as often as all of them fit: the ratios stay exact."""
+    """For each of `count` binary-weighted planes, the bits of an 8-bit grey that show it.
+
+    The planes repeat down from the top bit as often as all of them fit, so their ratios stay exact.
+    """
     return [sum(1 << (low + plane) for low in range(8 - count, -1, -count)) for plane in range(count)]
 
 
 def _slot_masks(weights: list[int]) -> list[int]:
-    """Give each plane its slots, as many times over as fit. TI numbers them green, red, then blue."""
+    """For each plane, the bits of a 0xRRGGBB pixel that show it. Each bit is one equal slot of time.
+
+    A plane gets `weight` slots, as many times over as fit. TI numbers the slots green, red, then blue.
+    """
     bit_of_slot = [*range(8, 24), *range(8)]
     slots = iter(bit_of_slot)
     times = VIDEO_PLANES // sum(weights)

@@ -28,12 +28,15 @@ CHUNK_BYTES = 504
 PLANES_PER_IMAGE = 24
 MAX_ENTRIES = 400
 MIN_DARK_US = 105
-READ, REPLY, ERROR = 0x80, 0x40, 0x20
+READ, REPLY, ERROR = 0x80, 0x40, 0x20  # flags in a packet's first byte
 STOP, START, ON_THE_FLY = b"\x00", b"\x02", b"\x03"
 
 # By the first byte of the hardware configuration. Types 2 to 4 have two controllers, each with half an image.
 SHAPES = {1: (1080, 1920), 5: (768, 1024)}
 DUAL_CONTROLLER = (2, 3, 4)
+MAX_REST_S = 10.0  # of darkness after a pattern
+ONE_BIT_RED_CLEARED = b"\x11"  # a table entry's options: 1 bit deep, red LED on, cleared after its exposure
+TRIGGER_PULSE_US = 20  # the pulse that trigger output 2 gives as a pattern begins
 
 
 class Command(IntEnum):
@@ -55,12 +58,12 @@ class Command(IntEnum):
 
 
 def table_entry(index: int, exposure_us: int, dark_us: int = 0, trigger: bool = True) -> bytes:
-    """A 1-bit pattern, cleared after its exposure, with the red LED output on."""
+    """The bytes that define entry `index` of the pattern table: one plane of one uploaded image."""
     image, bit = divmod(index, PLANES_PER_IMAGE)
     return (
         index.to_bytes(2, "little")
         + exposure_us.to_bytes(3, "little")
-        + b"\x11"
+        + ONE_BIT_RED_CLEARED
         + dark_us.to_bytes(3, "little")
         + struct.pack("<?H", not trigger, bit << 11 | image)
     )
@@ -89,7 +92,7 @@ class Dlpc900:
                 raise DeviceError(f"{name} ignored the change to pattern-on-the-fly mode")
             for leftover in (Command.FLIP_LONG_AXIS, Command.FLIP_SHORT_AXIS, Command.INVERT):
                 self._write(leftover, b"\x00")
-            self._write(Command.TRIGGER_OUT_2, struct.pack("<?hh", False, 0, 20))
+            self._write(Command.TRIGGER_OUT_2, struct.pack("<?hh", False, 0, TRIGGER_PULSE_US))
 
     def identify(self) -> str:
         tag = self._read(Command.HARDWARE)[1:].partition(b"\x00")[0].decode("latin-1")
@@ -101,7 +104,7 @@ class Dlpc900:
 
     def play(self, patterns: Planes, durations_s: Sequence[float], region: Region, rest_s: float) -> None:
         check_planes(self.name, self.spec, patterns, durations_s, region)
-        check_range(self.name, "rest_s", rest_s, 0, 10.0)
+        check_range(self.name, "rest_s", rest_s, 0, MAX_REST_S)
         rest_us = max(round(rest_s * 1e6), MIN_DARK_US)
         applied_s = self._start(patterns, durations_s, region, rest_us, loop=False)
         self._clock.sleep(len(patterns) * (sum(applied_s) + rest_us / 1e6))
@@ -175,12 +178,14 @@ class Dlpc900:
     def _exchange(self, command: Command, data: bytes, flags: int) -> tuple[bool, bytes]:
         """Return whether the reply's error flag is set, and its data."""
         self._sequence = (self._sequence + 1) % 256
+        # Flags, sequence byte, length and command. The length counts the command's two bytes.
         packet = struct.pack("<BBHH", flags, self._sequence, len(data) + 2, command) + data
         return self._worker.call(lambda: self._transfer(packet), extra_s=1.0)
 
     def _transfer(self, packet: bytes) -> tuple[bool, bytes]:
         for offset in range(0, len(packet), REPORT_BYTES):
             report = packet[offset : offset + REPORT_BYTES].ljust(REPORT_BYTES, b"\x00")
+            # hidapi takes a report number first, which is 0 for a device that does not number its reports.
             if self._usb.write(b"\x00" + report) < 0:
                 raise DeviceError(f"{self.name}: the USB write failed")
         return self._reply(sequence=packet[1]) if packet[0] & REPLY else (False, b"")

@@ -11,7 +11,12 @@ COPY_FROM_ABOVE = b"\x00\x01"
 END_OF_IMAGE = b"\x00\x01\x00"
 
 MIN_REPEAT = 4
-"""A length of 1 is not allowed, so a lone pixel borrows a neighbour. Such a run can lend at both ends."""
+"""The shortest run of equal pixels that is encoded as a repeat.
+
+The format allows no length of 1, so a lone pixel beside a run takes one pixel from it. A run of four can give
+one at each end and still be two long.
+"""
+HEADER_BYTES = 48  # the fields, then zeros
 
 
 def encode_image(words: NDArray[np.unsignedinteger]) -> bytes:
@@ -23,7 +28,7 @@ def encode_image(words: NDArray[np.unsignedinteger]) -> bytes:
     data = END_OF_ROW.join(rows) + END_OF_ROW + END_OF_IMAGE
     data += bytes(-len(data) % 4)
     header = struct.pack("<4sHHI8s4xxBB", b"Spld", width, height, len(data), b"\xff" * 8, ENHANCED_RLE, 1)
-    return header.ljust(48, b"\x00") + data
+    return header.ljust(HEADER_BYTES, b"\x00") + data
 
 
 def _encode_row(row: NDArray[np.unsignedinteger]) -> bytes:
@@ -37,6 +42,7 @@ def _encode_row(row: NDArray[np.unsignedinteger]) -> bytes:
             parts.append(b"\x00" + _length(stop - done) + pixels[3 * done : 3 * stop])
 
     for start, stop in zip(edges[long_runs].tolist(), edges[long_runs + 1].tolist(), strict=True):
+        # Give up a pixel if just one would be left before this run, or after it at the row's end.
         start += start - done == 1
         stop -= len(row) - stop == 1
         literal(start)
@@ -47,4 +53,5 @@ def _encode_row(row: NDArray[np.unsignedinteger]) -> bytes:
 
 
 def _length(count: int) -> bytes:
+    """A count in one byte, or from 128 up in two: the low seven bits and a flag, then the rest."""
     return bytes([count] if count < 128 else [count & 0x7F | 0x80, count >> 7])

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hil_devices.contracts import Planes
 
-TOLERANCE = 0.01
+TOLERANCE = 0.01  # the share by which a duration may miss a whole multiple of the shortest
 
 
 def whole_weights(durations_s: Sequence[float]) -> NDArray[np.int64] | None:

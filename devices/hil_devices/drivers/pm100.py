@@ -12,6 +12,7 @@ from hil_devices.specs import MeterSpec
 IDENTITY = Marker("*CLS;*IDN?", r"(?i)thorlabs,.*")
 MAX_SAMPLES = 10000
 ZEROING_S = 10.0
+POLL_S = 0.02  # between asking whether zeroing has finished
 
 
 class Pm100:
@@ -62,7 +63,7 @@ class Pm100:
         while self._link.number("SENS:CORR:COLL:ZERO:STAT?"):
             if self._clock.now() > deadline_s:
                 raise DeviceTimeoutError(f"{self.name} was still zeroing after {ZEROING_S:g} s")
-            self._clock.sleep(0.02)
+            self._clock.sleep(POLL_S)
         self._check_errors("zeroing")
 
     def read_power(self) -> float:

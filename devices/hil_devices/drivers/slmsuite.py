@@ -82,7 +82,7 @@ class SlmsuiteCamera(CameraDriver):
         return applied
 
     def _snap(self) -> NDArray:
-        # Some of its cameras run freely.
+        # Some of slmsuite's cameras run freely, so drop the frames that were exposed before this call.
         self._camera.flush(self._timeout_s)
         return self._camera.get_image(self._timeout_s, hdr=False, averaging=False)
 

@@ -61,10 +61,11 @@ class UvcCamera(CameraDriver):
         return 2.0**applied if in_octaves else applied * V4L2_STEP_S
 
     def _exposure_step_s(self, exposure_s: float) -> float:
+        # DirectShow's exposures are powers of two, so the nearest can be off by a factor of √2.
         return (math.sqrt(2) - 1) * exposure_s if self._backend == "DSHOW" else V4L2_STEP_S
 
     def _snap(self) -> NDArray:
-        # Files do not queue up.
+        # Drop the queued frames, which were exposed before this call. A series of files has no queue.
         for _ in range(0 if self._backend == "CV_IMAGES" else self._options.queue_frames):
             self._capture.grab()
         arrived, frame = self._capture.read()

@@ -21,7 +21,11 @@ class Marker(NamedTuple):
 
 
 class Link:
-    """After a timeout or an interrupt it finds its place by the marker; without one it refuses to query."""
+    """One instrument's connection, which knows whether its replies are `in_step` with its queries.
+
+    After a timeout or an interrupt, a late reply may still arrive. The link then sends the `marker` query and
+    discards everything before its reply. Without a marker it cannot recover, and refuses to query.
+    """
 
     def __init__(
         self, name: str, options: VisaOptions, terminations: tuple[str, str], marker: Marker | None

@@ -24,6 +24,7 @@ SDL_SETTINGS = {
     "SDL_VIDEO_ALLOW_SCREENSAVER": "0",
     "SDL_NO_SIGNAL_HANDLERS": "1",
 }
+REFRESH_TOLERANCE_HZ = 1.01  # systems may report whole hertz, such as 59 for a screen at 59.94
 
 
 def find_screen(name: str, rows: int, columns: int, refresh_hz: float) -> Any:
@@ -42,15 +43,18 @@ def find_screen(name: str, rows: int, columns: int, refresh_hz: float) -> Any:
             f"the screen {name} runs at {screen.width}x{screen.height}, but the panel has {columns}x{rows} "
             "pixels: it is the wrong screen, or scaled"
         )
-    if screen.refresh_rate and abs(screen.refresh_rate - refresh_hz) > 1.01:
+    if screen.refresh_rate and abs(screen.refresh_rate - refresh_hz) > REFRESH_TOLERANCE_HZ:
         raise LookupError(f"the screen {name} runs at {screen.refresh_rate:g} Hz, not {refresh_hz:g}")
     for key, other in screens.items():
+        # Two screens that overlap on the desktop show the same pixels.
         if -other.width < other.x - screen.x < columns and -other.height < other.y - screen.y < rows:
             raise LookupError(f"the screen {name} mirrors {key}")
     return screen
 
 
 class PanelWindow:
+    """A borderless window that covers one screen, pixel for pixel."""
+
     def __init__(self, screen: Any) -> None:
         import pygame
         from pygame._sdl2.video import Renderer, Texture

@@ -32,15 +32,17 @@ _MAX_STEP = 0.75  # from one reading to the next, glitches aside
 _SPANS = 40  # of the spline that gives the logarithm of the phase's slope
 _GUESSED_STROKES_RAD = np.pi * np.arange(1, 10.1, 0.25)
 _GUESSES_FITTED = 4
-_END_SPANS = (3, 5, 8)
-# What is usual. The loss lets the data overrule these, as the kink in a real panel's response does.
+_END_SPANS = (3, 5, 8)  # how many of the last spans each retry straightens
+_MEDIAN_FOURTH_DIFFERENCE = 5.64  # its size for Gaussian noise of rms 1: 0.6745 × √70
+# Priors: how far a usual panel departs from a plain one. The loss is robust, so clear evidence overrules
+# them, such as the kink in a real panel's response.
 _USUAL_BEND = 0.03  # second difference of the spline's coefficients
-_USUAL_FLOOR_DRIFT = 0.002  # a radian
-_USUAL_SWING_DRIFT = 0.002  # a radian
+_USUAL_FLOOR_DRIFT = 0.002  # per radian of phase
+_USUAL_SWING_DRIFT = 0.002  # per radian of phase
 
 
 def phase_from_sweep(greys: NDArray, power: NDArray) -> NDArray[np.float64]:
-    """Rising phase at each of `greys`, from the power in either order."""
+    """The rising phase in radians at each of `greys`, from the `power` [grey] in either order."""
     if len(greys) < MIN_SAMPLES:
         raise InputError(f"a grating sweep needs at least {MIN_SAMPLES} greys")
     reach = len(power) // 32  # the median's window is wider than a glitch, and narrower than a fringe
@@ -70,8 +72,8 @@ def phase_from_sweep(greys: NDArray, power: NDArray) -> NDArray[np.float64]:
     fringes = _Fringes(greys, level)
     rough = [fringes.fit(guess, max(noise, _ROUGH_NOISE)) for guess in fringes.guesses(smooth)]
     best = fringes.fit(min(rough, key=lambda fit: fit.cost).x, noise)
-    # Near the end, few readings tell a turning point from a stall, or a glitch from a sprint. So the fit is
-    # tried again with a steady slope there.
+    # The last fringe has too few readings to tell a turning point from a phase that stops rising, or a glitch
+    # from a phase that speeds up. So the fit is tried again with a steady slope there.
     retries = [fringes.fit(fringes.steady_end(best.x, spans), noise) for spans in _END_SPANS]
     best = min([best, *retries], key=lambda fit: fit.cost)
     phase = fringes.phase(best.x)
@@ -80,10 +82,10 @@ def phase_from_sweep(greys: NDArray, power: NDArray) -> NDArray[np.float64]:
 
 
 def _noise(level: NDArray) -> float:
-    """From fourth differences, which a smooth curve hardly has. For unit noise their median size is 5.64."""
+    """The rms noise of the readings, from their fourth differences, which a smooth curve hardly has."""
     moving = level[np.flatnonzero(np.diff(level))]  # repeated readings would hide the noise of the others
     wiggles = np.abs(np.diff(moving if len(moving) >= MIN_SAMPLES else level, 4))
-    return max(float(np.median(wiggles)) / 5.64, _MIN_NOISE)
+    return max(float(np.median(wiggles)) / _MEDIAN_FOURTH_DIFFERENCE, _MIN_NOISE)
 
 
 class _Fringes:
@@ -106,7 +108,11 @@ class _Fringes:
         self.prior[2:, 4:] = np.diff(np.eye(count), 2, axis=0) / _USUAL_BEND
 
     def guesses(self, smooth: NDArray) -> list[NDArray]:
-        """The power travels one swing in every π, so its path length is roughly the phase, at some scale."""
+        """The most promising starting parameters for `fit`.
+
+        The power travels one swing in every π of phase, so the distance that it has travelled gives the
+        phase's shape. The total stroke is unknown, so many are tried.
+        """
         path = np.abs(np.diff(smooth)) + 0.5 * self.widths  # the phase also moves where the power rests
         slope = (self.basis.T @ path + 1e-9) / (self.basis.T @ self.widths + 1e-9 / path.sum())
         shape = np.concatenate([np.zeros(4), np.log(slope)])
@@ -154,7 +160,10 @@ class _Fringes:
 
 
 def _long_tailed(squares: NDArray) -> NDArray:
-    """Cauchy's loss and its slope. With its true curvature, SciPy's steps ignore every large residual."""
+    """Cauchy's loss, its slope and its curvature, as `least_squares` takes them.
+
+    The curvature is given as 0. With the true one, SciPy's steps ignore every large residual.
+    """
     return np.stack([np.log1p(squares), 1 / (1 + squares), np.zeros_like(squares)])
 
 
@@ -188,9 +197,11 @@ def _check_fit(greys: NDArray, phase: NDArray, misfit: NDArray, noise: float) ->
             "do not follow a grating's fringes"
         )
     seen = phase[~stray][-1]
+    # The phase must be well past π, and the power must have fallen from its peak by more than the noise.
     if seen < _MIN_STROKE_RAD or (seen < 2 * np.pi and np.cos(seen / 2) ** 2 < 3 * noise):
         raise InputError("the sweep's power does not pass a turning point, so π cannot be placed")
-    # A fit that takes a step in the light for phase cuts across it: high on one side, low on the other.
+    # If the light changed suddenly, the smooth fit cuts across the jump. That leaves stray readings on one
+    # side of the fit, directly followed by stray readings on the other.
     sides = "".join(np.where(stray, np.where(misfit > 0, "+", "-"), " "))
     if step := re.search(r"\+\+--|--\+\+", sides):
         before, after = greys[step.start() + 1 : step.start() + 3]

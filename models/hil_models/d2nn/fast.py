@@ -7,6 +7,9 @@ Three facts make it cheap, and none changes the answer by more than the toleranc
   rows and columns. Fields are kept on those alone, and the mask is folded onto them once per step.
 - The bench is linear and reciprocal. For a large batch the regions' few modes are sent backwards, which gives
   the matrix from image pixels to modes, and the batch is one matrix product.
+
+A "mode" here is a singular vector of a gap's matrix: one of the few shapes of light that get across it. The
+"plain path" is `Optics.field`, which carries every pixel of every plane.
 """
 
 from collections.abc import Sequence
@@ -30,6 +33,8 @@ from hil_sim.optics.rotation import turned_centre
 CACHE_BYTES = 2**20
 """Fields go through the CPU in pieces of about this size."""
 _COPIES = 2  # a product and its factor, or its gradient
+_GPU_PIECE_BYTES = 2**30  # a GPU is fastest on pieces far larger than a cache
+_SHIFT_PADDING_PX = 32  # keeps a shift by FFT from wrapping one edge of a mask onto the other
 
 
 class FastPath:
@@ -64,7 +69,9 @@ class FastPath:
         self._regions = len(readout.corners)
         self.modes = self._regions * len(kept[0])
         largest = max(len(along) * len(across) for along, across in self._folds)
-        self._piece = max(1, (CACHE_BYTES if device == "cpu" else 2**30) // (8 * largest))
+        self._piece = max(
+            1, (CACHE_BYTES if device == "cpu" else _GPU_PIECE_BYTES) // (COMPLEX_BYTES * largest)
+        )
 
     def peak_bytes(self, batch: int, training: bool) -> int:
         """Roughly the most that `matrix` and a `batch` of images hold at once."""
@@ -77,7 +84,10 @@ class FastPath:
         return _COPIES * ((fields + matrix) * COMPLEX_BYTES + images)
 
     def fold(self, transmissions: Sequence[Tensor], shifts_px: Tensor | None = None) -> list[Tensor]:
-        """The masks as the kept rows and columns see them, each moved by `shifts_px` [layer, 2]."""
+        """Each mask reduced to its kept rows and columns (see `_skeleton`), as [kept row, kept column].
+
+        `transmissions` has each SLM's complex factor [row, column]. `shifts_px` [layer, 2] misaligns them.
+        """
         masks = []
         for layer, transmission in enumerate(transmissions):
             rows, columns = self._folds[layer]
@@ -87,7 +97,10 @@ class FastPath:
         return masks
 
     def energies(self, images: Tensor, masks: Sequence[Tensor]) -> Tensor:
-        """[image, region] for 8-bit images, by whichever direction carries fewer fields."""
+        """[image, region] for 8-bit images [image, row, column], given the `masks` from `fold`.
+
+        A few images are sent forwards. Once their planes outnumber the modes, `matrix` is cheaper.
+        """
         if len(images) * len(self._weights) > self.modes:
             return self.energies_through(images, self.matrix(masks))
         planes = self._amplitudes[:, images.long()].flatten(0, 1).to(torch.complex64)
@@ -95,22 +108,28 @@ class FastPath:
         return self._detect(torch.view_as_real(amplitudes))
 
     def energies_through(self, images: Tensor, matrix: Tensor) -> Tensor:
+        """The same as `energies`, given the result of `matrix`."""
         planes = self._amplitudes.index_select(1, images.flatten().int()).view(-1, len(matrix))
         return self._detect(planes @ torch.view_as_real(matrix).flatten(1))
 
     def matrix(self, masks: Sequence[Tensor]) -> Tensor:
         """[image pixel, mode]: the amplitude that each pixel gives each mode of each region.
 
-        Work on a whole field is avoided at both ends. At the last mask a mode is still a row factor times a
-        column factor. At the first, all that happens to the columns is gathered into one small matrix for
-        each row, which every mode shares.
+        By reciprocity, that equals the field which the mode, sent backwards from the camera, leaves on the
+        pixel. So each mode crosses the bench once, however many images follow (the adjoint method).
+
+        Two shortcuts avoid work on whole fields. At the last mask a mode is still a row factor times a column
+        factor, so row factors cross it alone (`halves`). At the first, all that happens to the columns is
+        gathered into one small matrix for each row, which every mode shares (`to_image`).
         """
         (rows, columns), (along, across) = self._exit, self._kept
         entry_rows, entry_columns = self._entry
         if self._gaps:
             to_first = self._gaps[0][1]
             to_image = to_first @ (masks[0].T[:, :, None] * entry_columns[:, None]).flatten(1)
+            # [row of the first mask, column of the second, image column]
             to_image = to_image.view(len(to_first), len(masks[0]), -1).transpose(0, 1).contiguous()
+            # [row of the last mask but one, region, row factor, column of the last mask]
             halves = (self._gaps[-1][0].T[:, None, None] * rows) @ masks[-1]
         else:
             to_image = masks[0][:, :, None] * entry_columns
@@ -118,7 +137,7 @@ class FastPath:
 
         pieces = []
         for half, factors in zip(halves.unbind(1), columns[:, across], strict=True):
-            fields = half.index_select(1, along) * factors
+            fields = half.index_select(1, along) * factors  # [row, mode, column], for one region
             for layer in range(len(masks) - 2, 0, -1):
                 fields = (fields @ self._gaps[layer][1]) * masks[layer][:, None]
                 fields = torch.tensordot(self._gaps[layer - 1][0].T, fields, 1)
@@ -131,6 +150,7 @@ class FastPath:
         return power_of_value[images.long()].sum((1, 2))
 
     def _forwards(self, planes: Tensor, masks: Sequence[Tensor]) -> Tensor:
+        """The amplitudes [plane, region, mode] that DMD `planes` [plane, row, column] give."""
         fields = _apply(*self._entry, planes.transpose(0, 1)) * masks[0][:, None]
         for step, mask in zip(self._gaps, masks[1:], strict=True):
             fields = _apply(*step, fields) * mask[:, None]
@@ -153,13 +173,16 @@ def _apply(rows: Tensor, columns: Tensor, fields: Tensor) -> Tensor:
 
 
 def _shifted(fold: Tensor, shift_px: Tensor) -> Tensor:
-    size = fold.shape[1] + 32
+    """`fold` [kept sample, pixel] for a mask that is moved by `shift_px`, by the Fourier shift theorem."""
+    size = fold.shape[1] + _SHIFT_PADDING_PX
     ramp = torch.exp(2j * torch.pi * shift_px * torch.fft.fftfreq(size, device=fold.device))
     return torch.fft.ifft(torch.fft.fft(fold, size) * ramp)[:, : fold.shape[1]]
 
 
 @dataclass(frozen=True)
 class _Axis:
+    """The bench along its rows or along its columns. A gap acts on the two separately."""
+
     entry: NDArray
     """[kept sample of the first mask, image pixel]"""
     folds: list[NDArray]
@@ -195,7 +218,17 @@ def _axis(optics: Optics, encoding: Encoding, readout: Readout, index: int, tole
 
 
 def _skeleton(arriving: NDArray, leaving: NDArray, tolerance: float) -> tuple[NDArray, NDArray]:
-    """Pixels on which any arriving mode times any leaving mode is known everywhere, and the interpolation."""
+    """The few pixels of a mask that can stand for all of it, along one axis.
+
+    Light crosses the mask as `leaving @ diag(mask) @ arriving`, so the mask only ever meets products of an
+    arriving mode and a leaving mode. Those products span few dimensions, so their values on as many
+    well-chosen pixels fix them everywhere. This is an interpolative (skeleton) decomposition, with the pixels
+    chosen by QR with column pivoting.
+
+    `arriving` is [pixel, source] and `leaving` is [target, pixel]. Returns the indices of the kept pixels,
+    and the matrix [kept pixel, pixel] that folds a mask onto them.
+    """
+    # The Gram matrix of all the products is the elementwise product of the two sides' Gram matrices.
     powers, shapes = np.linalg.eigh((arriving @ arriving.conj().T) * (leaving.T @ leaving.conj()))
     basis = shapes[:, powers > tolerance**2 * powers[-1]]
     kept = qr(basis.T, mode="r", pivoting=True)[1][: basis.shape[1]]

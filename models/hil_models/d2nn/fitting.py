@@ -20,8 +20,15 @@ GAMMA_TERMS = 7
 
 # Each unknown is counted in a unit that changes the frames by a percent or so.
 _GAP_SHARE, _OFFSET_PX, _TURN_PX, _PHASE_RAD, _AMPLITUDE, _VARIANCE = 3e-4, 0.05, 0.1, 0.02, 0.01, 0.01
-_DAMPING, _STEPS_PER_ROUND = 3e-4, 12
-_PANEL_UNKNOWNS = GAMMA_TERMS + len(FLATNESS_TERMS) + 3
+_DAMPING = 3e-4  # at the start of a round, as a share of the squared misfit
+_STEPS_PER_ROUND = 12
+_PANEL_UNKNOWNS = GAMMA_TERMS + len(FLATNESS_TERMS) + 3  # the unmodulated field takes two, crosstalk one
+_EASE, _STIFFEN = 0.3, 5  # factors on the damping after a step that helps, and after one that does not
+_LEAST_GAIN = 0.001  # a step that removes less of the squared misfit has converged, if it was hardly damped
+_SLIGHT_DAMPING_RATIO = 30  # "hardly damped" is this many times below the round's first damping
+_STALLED_SHARE = 0.8  # a round that leaves more of the squared misfit is the last
+_INTENSITY_FLOOR = 0.1  # as a share of a frame's mean
+_MAX_UNMODULATED, _MAX_CROSSTALK_PX = 0.5, 4  # keep a wild trial step physical
 
 
 @dataclass(frozen=True)
@@ -80,12 +87,19 @@ def fit_optics(start: Optics, probes: ProbeFrames, rounds: int) -> Optics:
 
 
 def _amplitudes(frames: NDArray) -> NDArray:
-    """A square root evens out shot noise, and a floor keeps it from magnifying read noise."""
-    return np.sqrt((frames / frames.mean((1, 2), keepdims=True) + 0.1).clip(0)).ravel()
+    """Frames [frame, row, column] as the flat vector that is fitted, each scaled by its own mean.
+
+    A square root evens out shot noise, and a floor keeps it from magnifying read noise.
+    """
+    return np.sqrt((frames / frames.mean((1, 2), keepdims=True) + _INTENSITY_FLOOR).clip(0)).ravel()
 
 
 def _least_squares(misfit: Callable[[NDArray], NDArray], unknowns: int, rounds: int) -> NDArray:
-    """Levenberg–Marquardt. A Jacobian by differences is dear, so Broyden's update makes it last a round."""
+    """The point that minimises the squares of `misfit`, by Levenberg–Marquardt steps from zero.
+
+    A Jacobian by finite differences costs one run of the model for each unknown. So it is taken once a round,
+    and kept up to date between steps by Broyden's rank-one update.
+    """
     point = np.zeros(unknowns)
     errors = misfit(point)
     for _ in range(rounds):
@@ -99,10 +113,10 @@ def _least_squares(misfit: Callable[[NDArray], NDArray], unknowns: int, rounds: 
             gain = 1 - (trial @ trial) / (errors @ errors)
             if gain > 0:
                 point, errors = point + step, trial
-            damping *= 0.3 if gain > 0 else 5
-            if 0 < gain < 0.001 and damping < _DAMPING * before / 30:
+            damping *= _EASE if gain > 0 else _STIFFEN
+            if 0 < gain < _LEAST_GAIN and damping < _DAMPING * before / _SLIGHT_DAMPING_RATIO:
                 break
-        if errors @ errors > 0.8 * before:
+        if errors @ errors > _STALLED_SHARE * before:
             break
     return point
 
@@ -125,7 +139,7 @@ def _varied_panel(panel: SlmResponse, steps: NDArray) -> SlmResponse:
     return SlmResponse(
         GammaTable(table + change - change[0]),
         tuple((panel.flatness_rad + _PHASE_RAD * flatness).tolist()),
-        min(0.5, float(abs(plain) ** 2)),
+        min(_MAX_UNMODULATED, float(abs(plain) ** 2)),
         float(np.angle(plain)),
-        float(np.sqrt(min(abs(panel.crosstalk_px**2 + _VARIANCE * variance), 16))),
+        float(np.sqrt(min(abs(panel.crosstalk_px**2 + _VARIANCE * variance), _MAX_CROSSTALK_PX**2))),
     )

@@ -19,10 +19,11 @@ TOLERANCE = 5e-2
 SHARPNESS_RATE = 0.15
 """As a share of the phases' learning rate."""
 EFFICIENCY_WEIGHT = 0.005
-"""Loss given up for each factor of e in the light that reaches the regions."""
+"""The loss falls by this much for each factor of e in the light that reaches the regions."""
 
 Measure = Callable[[NDArray[np.uint8]], NDArray[np.float32]]
 """Shows the network's present masks and some images on a bench, and returns the regions' energies."""
+_DIMMEST_MEASURED = 1e-3  # of the mean energy; noise can take a region below 0, which has no logarithm
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Hardening:
     shifted_share: float = 0.0
     """Share of the images that are moved by up to one of their pixels."""
     brightness: float = 0.0
-    """Of each image, relative and rms. It scrambles the low planes, which masks would learn by heart."""
+    """Of each image, relative and rms. It scrambles the low bit planes, which masks would else overfit."""
 
 
 class Objective:
@@ -66,11 +67,14 @@ class Objective:
         energies = self._path.energies(images, self._path.fold(network.transmissions(), shifts))
         efficiency = energies.sum() / self._path.incident(images).sum()
         if self._measure:
+            # A straight-through estimator: the values become the bench's, scaled to the model's total, while
+            # the gradients stay the model's.
             measured = torch.as_tensor(self._measure(images.cpu().numpy()), device=images.device)
             energies = (
                 energies
                 + (
-                    measured.clamp(min=1e-3 * measured.mean()) * energies.sum() / measured.sum() - energies
+                    measured.clamp(min=_DIMMEST_MEASURED * measured.mean()) * energies.sum() / measured.sum()
+                    - energies
                 ).detach()
             )
         energies = energies * (hardening.noise * torch.randn_like(energies)).exp()
@@ -138,6 +142,7 @@ def tune_regions(readout: Readout, frames: NDArray[np.float32], labels: NDArray[
 
 
 def _shifted(images: Tensor, share: float) -> Tensor:
+    """`images`, a random `share` of them moved by up to one pixel along each axis."""
     count, side, device = len(images), images.shape[1], images.device
     starts = torch.where(
         torch.rand(count, device=device) < share, torch.randint(3, (2, count), device=device), 1

@@ -1,5 +1,6 @@
 """The three-lens method: gaps from the focal lengths at which the SLMs image the DMD on the camera.
 
+The method is that of Zheng et al., Photonics Res. 12, 1159 (2024), solved here with ray matrices.
 A setting gives each SLM a power, 1/focal length, with 0 for a flat one.
 """
 
@@ -10,6 +11,9 @@ from numpy.typing import NDArray
 from scipy.optimize import least_squares
 
 from hil_sim.optics.rays import gap, lens
+
+_PAIR_CONVERGENCE = 0.6  # for the first lens of a pair: 0 would collimate, and 1 would image on the camera
+_MAGNIFICATION_WEIGHT = 3  # of a relative error in magnification, against defocus over the bench's length
 
 
 def system(gaps_m: Sequence[float], powers: NDArray) -> NDArray[np.float64]:
@@ -32,9 +36,12 @@ def imaging_settings(gaps_m: Sequence[float]) -> list[tuple[int, NDArray[np.floa
 
 
 def _converging(gaps_m: Sequence[float], layer: int) -> float:
-    """The first power of a pair. The paper's almost collimates, but then the second lens also focuses the
-    light that the DMD's dark mirrors leak, and that spot outshines the image."""
-    return 1 / sum(gaps_m[: layer + 1]) + 0.6 / sum(gaps_m[layer + 1 :])
+    """The power of the first lens of a pair, in 1/m.
+
+    That of Zheng et al. almost collimates. But then the second lens also focuses the light that the DMD's
+    dark mirrors leak, and that spot outshines the image. So this one makes the light converge.
+    """
+    return 1 / sum(gaps_m[: layer + 1]) + _PAIR_CONVERGENCE / sum(gaps_m[layer + 1 :])
 
 
 def solve_gaps(
@@ -51,11 +58,12 @@ def solve_gaps(
         systems = [system(list(gaps_m), powers) for powers in settings]
         sizes = zip(systems, magnifications, strict=False)
         return [rays[0, 1] / sum(guess_m) for rays in systems] + [
-            3 * (abs(rays[0, 0]) / size - 1) for rays, size in sizes
+            _MAGNIFICATION_WEIGHT * (abs(rays[0, 0]) / size - 1) for rays, size in sizes
         ]
 
     return tuple(least_squares(errors, guess_m, bounds=(0, np.inf), gtol=1e-12).x.tolist())
 
 
 def lens_phase(radius_m: NDArray, power: float, wavelength_m: float) -> NDArray[np.float64]:
+    """The phase of a thin lens of `power` (1/m) at each distance from its centre, in radians."""
     return -np.pi * radius_m**2 * power / wavelength_m

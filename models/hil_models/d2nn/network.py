@@ -21,6 +21,7 @@ from hil_sim.optics.rotation import turned_centre
 TOLERANCE = 3e-3
 """Of the fast path when it predicts: region energies are then right to about 0.1%."""
 BATCH = 512
+_STARTING_LENS = 0.6  # as a share of the lens that would image the plane before a mask on the one after
 
 
 class Network(nn.Module):
@@ -42,7 +43,7 @@ class Network(nn.Module):
         self.optics, self.encoding, self.readout = optics, encoding, readout
         if phases is None:
             phases = [
-                torch.from_numpy(-0.6 * _curvature(optics, index, grid))
+                torch.from_numpy(-_STARTING_LENS * _curvature(optics, index, grid))
                 for index, grid in enumerate(optics.layers)
             ]
         self.phases = nn.ParameterList(phase.detach().to("cpu", torch.float32, copy=True) for phase in phases)
@@ -84,6 +85,8 @@ class Network(nn.Module):
         A longer gap is the same diffraction with the next plane magnified and the curvatures changed. Both
         can be undone on an SLM; only the curvature at the DMD is left for training to absorb.
         """
+        # Fresnel diffraction depends on the product of two planes' sizes over their distance. Keeping that
+        # the same for each gap gives each plane's magnification from the one before.
         scales = [1.0]
         for old_m, new_m in zip(self.optics.gaps_m, optics.gaps_m, strict=True):
             scales.append(new_m / old_m / scales[-1])

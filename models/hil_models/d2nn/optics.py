@@ -20,7 +20,7 @@ from hil_sim.optics.separable import Transfer
 
 @dataclass(frozen=True)
 class Optics:
-    """The windows in use, in the frame of the DMD's, which is centred on the axis."""
+    """The model of one bench. Its grids are the windows in use, placed relative to the DMD's centre."""
 
     wavelength_m: float
     dmd: Grid
@@ -87,7 +87,7 @@ class Encoding:
         return grey_to_planes(greys[None], self.levels, self.schedule)[:, 0]
 
     def owners(self, mirrors: int) -> NDArray[np.int64]:
-        """The image pixel that each of a row of mirrors shows."""
+        """For each mirror of a row of `mirrors`, the index of the image pixel in which its centre lies."""
         return (2 * np.arange(mirrors) + 1) * self.side // (2 * mirrors)
 
     def planes(self, images: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np.bool_]:

@@ -24,10 +24,14 @@ class Readout:
     def centred(
         cls, classes: int, side_px: int, spacing_px: int, window: tuple[int, int], differential: bool = False
     ) -> "Readout":
-        """Rows of regions, as square a block as fits; ten regions lie as in the paper, three, four, three."""
+        """Rows of regions in the middle of `window`, in as square a block as their number allows.
+
+        Ten regions lie in rows of three, four and three, as in Zheng et al. (2024).
+        """
         count = classes * (1 + differential)
         rows = max(1, round(math.sqrt(count)))
         lengths = [count // rows] * rows
+        # The regions left over go to the rows nearest the middle.
         for row in sorted(range(rows), key=lambda row: abs(row - (rows - 1) / 2))[: count % rows]:
             lengths[row] += 1
         corners = [

@@ -12,12 +12,15 @@ from hil_devices.codecs import PHASE_STEPS, TAU, GammaTable
 from hil_sim.emulation.physics.liquid_crystal import amplitudes, crosstalk_kernel
 
 FLATNESS_TERMS = [(row, column) for row in range(5) for column in range(5) if 2 <= row + column <= 4]
-"""Legendre degrees. Tilt is absent because no frame can tell it from an offset of the planes that follow."""
+"""The degrees (along rows, along columns) of the Legendre polynomials that describe the backplane's shape.
+
+Tilt is absent because no frame can tell it from an offset of the planes that follow.
+"""
 
 
 @dataclass(frozen=True, eq=False)
 class SlmResponse:
-    """The default is an ideal 8-bit panel."""
+    """How one SLM departs from the phase that it is asked for. The default is an ideal 8-bit SLM."""
 
     gamma: GammaTable = field(default_factory=GammaTable.linear)
     flatness_rad: tuple[float, ...] = (0.0,) * len(FLATNESS_TERMS)
@@ -37,7 +40,7 @@ class SlmResponse:
         return rows @ weights @ columns.T
 
     def quantise(self, phase_rad: Tensor) -> Tensor:
-        """The phase of the nearest code. Gradients pass as if there were no rounding."""
+        """The phase of the nearest code. Gradients ignore the rounding (a straight-through estimator)."""
         steps = torch.round(phase_rad.detach() * (PHASE_STEPS / TAU)).long() & (PHASE_STEPS - 1)
         return self._nearest.to(phase_rad.device).take(steps) + (phase_rad - phase_rad.detach())
 

@@ -10,7 +10,7 @@ from hil_devices.errors import InputError
 
 Fingerprints = NDArray[np.float16]
 
-LENGTH = 32
+LENGTH = 32  # numbers in a fingerprint
 NO_IMAGES: Fingerprints = np.zeros((0, LENGTH), np.float16)
 SAME = 0.07
 """The distance between the fingerprints of images that correlate 0.9975. No two in MNIST are as close."""

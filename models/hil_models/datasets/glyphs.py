@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 SIDE = 28
 
-# Commas part strokes. A point is its x and y on a grid from 0 to 8, y downwards. "~" rounds a stroke.
+# Commas split strokes. A point is its x and y on a grid from 0 to 8, y downwards. "~" rounds a stroke.
 _STROKES = {
     "0": "~40 10 14 18 48 78 74 70 40",
     "1": "32 50 48",
@@ -48,7 +48,8 @@ _STROKES = {
 CHARACTERS = "".join(_STROKES)
 
 _OVERSAMPLING = 3
-_FRACTION_BITS = 4
+_FRACTION_BITS = 4  # OpenCV takes sub-pixel points as fixed-point integers
+_HALF_SIZE_PX = (6.8, 8.6)  # half a glyph's usual width and height
 
 
 def draw_glyphs(count: int, classes: int, seed: int) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
@@ -81,6 +82,7 @@ def _parse(glyph: str) -> list[NDArray]:
 
 def _vary(strokes: list[NDArray], count: int, rng: np.random.Generator) -> list[NDArray[np.int32]]:
     """Bend, slant, scale and shift the glyph `count` times. One smooth warp keeps its strokes joined."""
+    # The warp is four sine waves, then an affine map, then a shift. The spreads only set how untidy it is.
     waves = rng.normal(0, 1.6, (count, 2, 4))
     phases = rng.uniform(0, 2 * np.pi, (count, 1, 4))
     bends = rng.normal(0, 0.07, (count, 4, 2))
@@ -88,6 +90,6 @@ def _vary(strokes: list[NDArray], count: int, rng: np.random.Generator) -> list[
     centres = SIDE / 2 + rng.normal(0, 0.6, (count, 1, 2))
     varied = []
     for points in strokes:
-        pixels = (points + np.sin(points @ waves + phases) @ bends) @ linear * [6.8, 8.6] + centres
+        pixels = (points + np.sin(points @ waves + phases) @ bends) @ linear * _HALF_SIZE_PX + centres
         varied.append(np.rint(pixels * _OVERSAMPLING * 2**_FRACTION_BITS).astype(np.int32))
     return varied

@@ -94,10 +94,12 @@ def _read(path: Path, split: Split, side: int | None) -> ImagesAndLabels:
 
 
 def _stored(split: Split) -> str:
+    """The name under which a source stores `split`: "all" reads the test images."""
     return "train" if split == "train" else "test"
 
 
 def _shown(file: Path) -> bool:
+    """Whether a file is the user's own, and not a hidden one such as .DS_Store or __MACOSX."""
     return not file.name.startswith((".", "__"))
 
 
@@ -122,6 +124,7 @@ def _from_idx(folder: Path, files: list[Path], split: Split) -> ImagesAndLabels:
 def _idx_pair(path: Path) -> ImagesAndLabels:
     images = _as_stack(path, read_idx(path))
     if "emnist" in path.name.lower():
+        # EMNIST stores its images column by column.
         images = images.transpose(0, 2, 1)
     stem = re.sub(r"images([-.])idx3", r"labels\1idx1", path.name).removesuffix(".gz")
     for file in (path.with_name(stem), path.with_name(f"{stem}.gz")):
@@ -199,6 +202,7 @@ def _folder_labels(folder: Path, files: list[Path], halves: list[Path]) -> NDArr
 
 
 def _part(path: Path, images: NDArray, labels: NDArray | None, split: Split) -> ImagesAndLabels:
+    """The `split` of a source that has none of its own, the same on every run."""
     images = _as_stack(path, images)
     if split == "all":
         return images, labels

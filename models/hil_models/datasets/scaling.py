@@ -13,7 +13,7 @@ _OVERSHOOT = 0.1
 _STRAY_SHARE = 1e-3
 """The share of computed pixels that may lie further out still. They are clipped."""
 _DIMMEST_BYTES = 32
-"""Pixels that stay below this are on no scale of 255, and would keep too few greys on it."""
+"""Computed pixels that all stay below this are scaled by their brightest: out of 255 they would be black."""
 
 
 def full_scale(path: Path, parts: Sequence[NDArray]) -> float:
@@ -21,6 +21,7 @@ def full_scale(path: Path, parts: Sequence[NDArray]) -> float:
     lowest, highest = min(float(part.min()) for part in parts), max(float(part.max()) for part in parts)
     if not all(np.isfinite([part.min(), part.max()]).all() for part in parts):
         raise InputError(f"{path} holds pixels that are NaN or infinite")
+    # Whole numbers are counts of some bit depth. Other values were computed, and may overshoot their scale.
     if all(part.dtype.kind != "f" or (part == part.round()).all() for part in parts):
         darkest, scale = lowest, 1.0 if highest <= 1 else _next_depth(highest)
         allowed = 0.0

@@ -1,4 +1,7 @@
-"""What a measured matrix says the camera sees when an image enters the fibre (the paper's Eq. 4)."""
+"""What a measured matrix says the camera sees when an image enters the fibre.
+
+This is Eq. 4 of Rahmani et al., Light Sci. Appl. 7, 69 (2018).
+"""
 
 import math
 from typing import Literal
@@ -10,8 +13,10 @@ from torch.nn.functional import interpolate
 Task = Literal["amplitude", "phase"]
 
 IMAGE_SIDE = 28
-CORRECTION_TERMS = 4
-BLOCK = 250
+CORRECTION_TERMS = 4  # of the polynomial in the grey that corrects the modulator's field
+BLOCK = 250  # images worked on at once, which bounds the memory
+_POWER_STEPS = 10  # enough for a step size, which need only be roughly right
+_SMOOTH_STEP = 0.05  # in greys from 0 to 1
 
 
 def input_field(greys: Tensor, task: Task) -> Tensor:
@@ -34,8 +39,11 @@ class Channel(nn.Module):
     """
 
     image_columns: Tensor
+    """[input, sample]: the field from each input that holds a pixel of the image."""
     surround: Tensor
+    """[sample]: the summed field from the inputs around the image, which all show grey 0."""
     static: Tensor
+    """[sample]: the light that no input steers."""
 
     def __init__(self, task: Task, side: int, samples: int) -> None:
         """An empty channel, for an image that covers `side`² inputs."""
@@ -103,6 +111,7 @@ class Channel(nn.Module):
         for current, wanted in zip(start.split(BLOCK), amplitudes.split(BLOCK), strict=True):
             previous = current
             for step in range(steps):
+                # Nesterov's momentum: take the gradient a little further along the last step.
                 ahead = torch.lerp(previous, current, 1 + step / (step + 3)).requires_grad_()
                 with torch.enable_grad():
                     misfit = (self(ahead).abs() - wanted).square().sum() / 2
@@ -112,15 +121,15 @@ class Channel(nn.Module):
         return torch.cat(refined)
 
     def _curvature(self) -> Tensor:
-        """The misfit's largest second derivative in the greys, roughly."""
+        """The misfit's largest second derivative in the greys, roughly, by power iteration."""
         vector = torch.ones_like(self.static)
-        for _ in range(10):
+        for _ in range(_POWER_STEPS):
             vector = self.image_columns.mH @ (self.image_columns @ (vector / vector.norm()))
         slope = math.pi if self.task == "phase" else 1
         return vector.norm() * (slope * self.side / IMAGE_SIDE) ** 2
 
 
 def _variation(greys: Tensor) -> Tensor:
-    """Total variation, rounded off below a step of 0.05 so that its gradient is gentle."""
+    """Total variation, rounded off below `_SMOOTH_STEP` so that its gradient is gentle."""
     steps = torch.cat([greys.diff(dim=1).flatten(), greys.diff(dim=2).flatten()])
-    return (steps.square() + 0.05**2).sqrt().sum()
+    return (steps.square() + _SMOOTH_STEP**2).sqrt().sum()

@@ -15,6 +15,7 @@ from hil_models.learning.training import VALIDATION_BATCH
 
 NetworkKind = Literal["refined", "dense", "linear", "vgg", "resnet"]
 
+# The sizes of the networks of Rahmani et al.: feature maps, and blocks.
 PAPER_WIDTH = 64
 PAPER_BLOCKS = {"vgg": 10, "resnet": 9}
 
@@ -68,7 +69,7 @@ def memory_needs(design: Design, inputs: int, outputs: int, batch: int) -> dict[
 
 
 class ReshapeAndPool(nn.Module):
-    """The paper's reshape of 4C M×M maps to C 2M×2M maps, then its 2×2 max-pooling.
+    """The reshape of 4C M×M maps to C 2M×2M maps, then the 2×2 max-pooling, of Rahmani et al.
 
     Each pooled square holds one pixel of four maps, so the large maps need never be formed.
     """
@@ -82,7 +83,7 @@ def vgg(outputs: int, width: int, blocks: int) -> nn.Module:
     layers: list[nn.Module] = [_convolution(1, width)]
     for _ in range(blocks):
         layers += [_convolution(width, width), nn.ReLU()]
-        layers += [_convolution(width, 4 * width), ReshapeAndPool(), nn.ReLU()]  # the two commute
+        layers += [_convolution(width, 4 * width), ReshapeAndPool(), nn.ReLU()]  # ReLU commutes with max
     return nn.Sequential(*layers, nn.Conv2d(width, outputs, 3, padding=1))
 
 
@@ -104,6 +105,7 @@ def resnet(side: int, outputs: int, width: int, blocks: int) -> nn.Module:
 
     This is the 20-layer network of He et al. (2016) without its final averaging, which would lose position.
     """
+    # Each of the three stages has twice the maps of the one before, at half the side.
     widths = [width] + [width * 2 ** (3 * block // max(blocks, 3)) for block in range(blocks)]
     last = nn.Linear(widths[-1] * math.ceil(side * width / widths[-1]) ** 2, outputs * side**2)
     nn.init.zeros_(last.weight)
@@ -120,6 +122,7 @@ def resnet(side: int, outputs: int, width: int, blocks: int) -> nn.Module:
 def _convolution(inputs: int, outputs: int) -> nn.Conv2d:
     """Filters start with zero mean, or the rectifiers' offsets would drown the signal within 22 layers."""
     layer = nn.Conv2d(inputs, outputs, 3, padding=1)
+    # He initialisation: a variance of 2 over the 3×3×inputs values that a filter sees.
     weight = torch.randn_like(layer.weight) * math.sqrt(2 / (9 * inputs))
     centred = weight - weight.mean((1, 2, 3), keepdim=True)
     layer.load_state_dict({"weight": centred, "bias": torch.zeros(outputs)})

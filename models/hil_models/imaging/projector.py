@@ -1,4 +1,7 @@
-"""The paper's projection network: from a wanted image to the input phases of its Eq. 5."""
+"""The projection network of Rahmani et al., Light Sci. Appl. 7, 69 (2018).
+
+It learns to turn a wanted image into the input phases that the matrix's inverse gives (their Eq. 5).
+"""
 
 from dataclasses import asdict
 from typing import Any
@@ -19,7 +22,8 @@ from hil_models.learning.weights import Weights
 class Projector(nn.Module):
     """Greys [image, 28, 28] to phases at the true cells of `inputs`.
 
-    The network draws each phase's cosine and sine, because an error in a phase that wraps has no size.
+    The network draws each phase's cosine and sine. A loss on the phase itself would count 0 and 2π as
+    far apart, although they give the same light.
     """
 
     inputs: Tensor
@@ -31,7 +35,10 @@ class Projector(nn.Module):
         self.network = build(design, IMAGE_SIDE**2, outputs=2)
 
     def forward(self, greys: Tensor) -> Tensor:
-        """[image, 2, input]. The network sees the target's amplitude, in which Eq. 5 starts linear."""
+        """[image, (cosine, sine), input].
+
+        The network is given the target's amplitude, not its intensity, because the inverse is linear in that.
+        """
         amplitudes = resized(greys, self.design.side if self.design.convolutional else IMAGE_SIDE).sqrt()
         return self.network(amplitudes[:, None]).float()[..., self.inputs]
 

@@ -15,8 +15,8 @@ from hil_models.learning.training import History, Recipe, split, train
 from hil_models.learning.weights import Weights
 
 REFINE_STEPS = 80
-SMOOTHING = 1e-3
-RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)
+SMOOTHING = 1e-3  # the weight of the total variation in `Channel.refine`
+RIDGES = (1e-4, 1e-3, 1e-2, 1e-1, 1.0)  # penalties that the linear method tries
 
 
 class Reconstructor(nn.Module):
@@ -89,6 +89,7 @@ class Reconstructor(nn.Module):
             self.network.load_state_dict({"1.weight": weight, "1.bias": mean.flatten()})
             return float(correlations(self.reconstruct(amplitudes[held_out]), greys[held_out]).mean())
 
+        # Scoring a ridge loads its weights, so the best is scored once more to leave it in place.
         score(max(RIDGES, key=score))
         return History()
 

@@ -1,4 +1,4 @@
-"""Drawn images for the paper's transfer experiments, and variations of a training set."""
+"""Drawn images for the transfer experiments of Rahmani et al. (2018), and variations of a training set."""
 
 import cv2
 import numpy as np
@@ -10,6 +10,8 @@ Pictures = NDArray[np.uint8]
 
 CANVAS = 8 * IMAGE_SIDE
 MAX_SHIFT_PX = 2
+_HALF_SIZE = 0.36  # half a drawing's width, as a share of the image's
+_PEN_PX = CANVAS // 11  # about 2.5 pixels of the finished image
 
 
 def drawings() -> Pictures:
@@ -23,16 +25,17 @@ def drawings() -> Pictures:
 
 
 def animation(frames: int = 12) -> Pictures:
-    """A ring that circles the middle, like the paper's moving doughnut."""
+    """A ring that circles the middle, like the moving doughnut of Rahmani et al."""
     ring = 0.5 * np.exp(1j * np.linspace(0, 2 * np.pi, 60))
     centres = 0.55 * np.exp(2j * np.pi * np.arange(frames) / frames)
     return np.stack([_stroke([(ring + centre).real, (ring + centre).imag]) for centre in centres])
 
 
 def _stroke(line: list) -> Pictures:
+    """One image [row, column] of the line through the points [(x, y), point], which run from -1 to 1."""
     canvas = np.zeros((CANVAS, CANVAS), np.uint8)
-    corners = np.rint((np.transpose(line) * 0.36 + 0.5) * CANVAS).astype(np.int32)
-    cv2.polylines(canvas, [corners], False, (255,), CANVAS // 11)
+    corners = np.rint((np.transpose(line) * _HALF_SIZE + 0.5) * CANVAS).astype(np.int32)
+    cv2.polylines(canvas, [corners], False, (255,), _PEN_PX)
     return np.asarray(cv2.resize(canvas, (IMAGE_SIDE, IMAGE_SIDE), interpolation=cv2.INTER_AREA), np.uint8)
 
 

@@ -10,7 +10,7 @@ from scipy.special import bdtrc, ndtr
 from hil_models.metrics import pearson
 
 LEAST_SCATTER = 0.1
-"""Of a correlation from image to image. A few images that happen to agree must not seem certain."""
+"""The least standard deviation assumed between images' scores, or a few that agree would seem certain."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,10 @@ class Baseline:
 
 
 def accuracy_baseline(predicted: NDArray, untrained: NDArray, labels: NDArray) -> Baseline:
-    """The better of naming the commonest class and of the `untrained` model's predictions."""
+    """The better of naming the commonest class and of the `untrained` model's predictions.
+
+    The p-value is that of a one-sided binomial test.
+    """
     scores = {
         "always naming the commonest class": np.bincount(labels).max() / len(labels),
         "the untrained network": np.mean(untrained == labels),
@@ -36,6 +39,8 @@ def correlation_baseline(scores: NDArray, images: NDArray, mean_image: NDArray |
     """The best answer that ignores the image, against the `scores` that a model got on `images`.
 
     That is the training set's `mean_image`, or the mean of the other test images if they are more alike.
+
+    The p-value is that of a one-sided z-test on the paired differences.
     """
     answers = {"the mean of the other test images": images.sum(0, dtype=np.float64) - images}
     if mean_image is not None:

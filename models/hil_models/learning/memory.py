@@ -10,7 +10,11 @@ COMPLEX_BYTES = 8
 
 
 def check_memory(job: str, needs: Mapping[str, int]) -> None:
-    """Refuse a job before it allocates. `needs` gives bytes by a phrase that names the keys behind them."""
+    """Refuse a job that is too large, before it allocates anything.
+
+    `needs` maps a description of each part to its bytes. The error quotes the largest part's description, so
+    that should name the options which would shrink it.
+    """
     if (total := sum(needs.values())) > MAX_BYTES:
         largest = max(needs, key=needs.__getitem__)
         raise InputError(

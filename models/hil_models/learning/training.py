@@ -18,6 +18,7 @@ from hil_models.learning.weights import Weights, differences, load_weights, save
 
 WARM_UP_SHARE = 0.03
 VALIDATION_BATCH = 256
+_MIN_EXAMPLES = 5  # at most one example in this many is held out, and one must be
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def train(
     with torch.random.fork_rng([device] if device_type == "cuda" else []):
         for step in range(first_step, steps):
             epoch, position = divmod(step, steps_per_epoch)
-            if not losses:
+            if not losses:  # the first step of an epoch, or of a resumed run
                 order = np.random.default_rng([recipe.seed, epoch]).permutation(training)
                 batches = torch.from_numpy(order).to(device).split(recipe.batch_size)
                 model.train()
@@ -152,16 +153,17 @@ def split(count: int, recipe: Recipe, origins: np.ndarray | None = None) -> tupl
     Args:
         origins: For each example, a number that it shares with its copies. They all fall on one side.
     """
-    if count < 5:
-        raise InputError(f"training needs at least 5 examples, and there are {count}")
+    if count < _MIN_EXAMPLES:
+        raise InputError(f"training needs at least {_MIN_EXAMPLES} examples, and there are {count}")
     families, family = np.unique(np.arange(count) if origins is None else origins, return_inverse=True)
     if len(families) < 2:
         raise InputError("the training images are all copies of one, which leaves none for validation")
+    # A family is an example and its copies. Shuffle the families, and give each example its family's place.
     place = np.random.default_rng(recipe.seed).permutation(len(families)).argsort()[family]
     order = place.argsort(kind="stable")
     # The first families are held out whole, until there are enough examples or a fifth of the families.
-    enough = place[order[min(recipe.validation, count // 5) - 1]] + 1
-    held_out = np.sum(place < min(enough, max(1, len(families) // 5)))
+    enough = place[order[min(recipe.validation, count // _MIN_EXAMPLES) - 1]] + 1
+    held_out = np.sum(place < min(enough, max(1, len(families) // _MIN_EXAMPLES)))
     return order[held_out:], order[:held_out]
 
 

@@ -15,16 +15,19 @@ BasisName = Literal["plane-wave", "hadamard", "pixel"]
 
 @dataclass(frozen=True)
 class Basis:
-    """Probes whose columns are orthogonal. A phase-only panel cannot turn an input off, so inputs that a
-    probe does not address (0) rest at fixed phases, and stepping the probe's phase tells their light apart.
+    """Input patterns that form a matrix with orthogonal columns, so that `solve` needs no inverse.
+
+    A phase-only panel cannot turn an input off. So the inputs that a probe does not address (0) rest at fixed
+    phases, and stepping the probe's phase tells its light from theirs.
     """
 
     probes: Complex
     """[probe, input], each of modulus 1 or 0."""
     rest: Complex
-    """[input]"""
+    """[input]: the field of each input while it is not addressed."""
 
     def phases(self, probe: int, step_rad: float) -> NDArray[np.float32]:
+        """The phase of each input in radians, with the addressed ones advanced by `step_rad`."""
         vector = self.probes[probe]
         return np.angle(np.where(vector != 0, vector * np.complex64(np.exp(1j * step_rad)), self.rest))
 
@@ -36,6 +39,7 @@ class Basis:
 
 def step_angles(steps: int) -> NDArray[np.float64]:
     """Evenly spaced phases, taken about a quarter turn apart so that slow noise does not follow them."""
+    # A stride that shares no factor with `steps` visits every phase once.
     stride = next(stride for stride in range(max(1, steps // 4), steps + 1) if math.gcd(stride, steps) == 1)
     return 2 * np.pi * (stride * np.arange(steps) % steps) / steps
 

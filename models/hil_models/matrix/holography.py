@@ -1,4 +1,9 @@
-"""Off-axis holography. Frequencies are in cycles per pixel, along the rows and then the columns."""
+"""Off-axis holography. Frequencies are in cycles per pixel, along the rows and then the columns.
+
+A tilted reference beam puts fringes on the object's field. In the hologram's spectrum that moves the field
+into two sidebands, at plus and minus the fringes' frequency (the carrier). Cutting one out and shifting it
+back to zero gives the complex field: the Fourier-transform method of fringe analysis.
+"""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -7,6 +12,9 @@ from scipy import fft, ndimage
 from hil_models.matrix.transmission import Complex
 
 _EDGE_LEVEL = 0.15  # of a sideband's typical power
+_MIN_CARRIER = 0.05  # lower frequencies hold the beams' own envelopes
+_SPREAD_BINS = 4  # a field of finite size spreads this far past its NA
+_CLIP_LEVEL = 0.25  # of a sideband's typical power; low enough to flatten the sideband into a plain disc
 
 
 def find_carrier(holograms: NDArray, bandwidth: float = 0.0) -> tuple[float, float]:
@@ -19,7 +27,8 @@ def find_carrier(holograms: NDArray, bandwidth: float = 0.0) -> tuple[float, flo
     power = (np.abs(fft.fft2(holograms)) ** 2).mean(axis=0)
     rows, columns = np.meshgrid(*(fft.fftfreq(side) for side in shape), indexing="ij")
     radius = np.hypot(rows, columns)
-    power[radius < max(2 * bandwidth, 0.05)] = 0  # the object's own intensity lies there
+    power[radius < max(2 * bandwidth, _MIN_CARRIER)] = 0  # the object's own intensity lies there
+    # The power within a disc of the sideband's size around every frequency, as one convolution.
     in_disc = fft.ifft2(fft.fft2(power) * fft.fft2(radius <= bandwidth)).real
     best = np.unravel_index(in_disc.argmax(), shape)
     return float(rows[best]), float(columns[best])
@@ -29,6 +38,7 @@ def find_bandwidth(fringes: NDArray) -> float:
     """The radius of the two sidebands of holograms [frame, row, column] less each beam's own intensity."""
     power = (np.abs(fft.fft2(fringes)) ** 2).mean(axis=0).ravel()
     typical = np.quantile(power, 0.5, weights=power, method="inverted_cdf")
+    # Two discs of radius r cover the share 2πr² of the spectrum.
     return float(np.sqrt(np.mean(power > _EDGE_LEVEL * typical) / (2 * np.pi)))
 
 
@@ -37,7 +47,7 @@ class Sideband:
 
     def __init__(self, shape: tuple[int, int], carrier: tuple[float, float], bandwidth: float) -> None:
         self._shape = shape
-        reach = bandwidth + 4 / min(shape)  # a field of finite size spreads a little past its NA
+        reach = bandwidth + _SPREAD_BINS / min(shape)
         self._bins = [
             round(centre * side) + np.arange(-int(reach * side), int(reach * side) + 1)
             for centre, side in zip(carrier, shape, strict=True)
@@ -55,10 +65,11 @@ class Sideband:
     def centre(self, power: NDArray) -> tuple[float, float]:
         """The carrier, to a small part of a bin, from the mean power in each coefficient of many speckles.
 
-        The NA's rim is round about the carrier whatever the light within, so the power is clipped first.
+        The sideband's rim is a circle centred on the carrier, but the power inside it may be lopsided. So
+        the power is clipped flat before its centre of mass is taken.
         """
         weights = np.zeros(self._disc.shape)
-        weights[self._disc] = np.minimum(power, 0.25 * np.median(power[power > power.mean() / 2]))
+        weights[self._disc] = np.minimum(power, _CLIP_LEVEL * np.median(power[power > power.mean() / 2]))
         middle = ndimage.center_of_mass(weights**2)
         row, column = (
             (bins[0] + at) / side for bins, at, side in zip(self._bins, middle, self._shape, strict=True)
@@ -82,5 +93,9 @@ class Sideband:
 
 
 def drift_phase(anchors: NDArray, anchor_times_s: NDArray, first: NDArray, times_s: NDArray) -> NDArray:
-    """The reference's phase at `times_s`, from repeats [anchor, coefficient] of the frame `first`."""
+    """How far the reference's phase has drifted at `times_s`, in radians.
+
+    One pattern is shown again and again during a measurement. `first` [coefficient] is its first sideband and
+    `anchors` [anchor, coefficient] are its repeats, so their phase against `first` is the drift.
+    """
     return np.interp(times_s, anchor_times_s, np.unwrap(np.angle(anchors @ first.conj())))

@@ -1,5 +1,8 @@
 """A matrix from intensities, with one half of the inputs as the reference for the other.
 
+This is phase-shifting interferometry with a co-propagating reference. Below, E is the field that a probe
+gives at an output, and R is the reference's.
+
 The reference is itself speckle, so each output's phase is unknown until `align_rows` estimates it.
 """
 
@@ -12,6 +15,9 @@ from scipy.sparse.linalg import eigsh
 
 from hil_models.matrix.bases import Basis
 from hil_models.matrix.transmission import Complex, Selection
+
+_CORRECTION_ROUNDS = 3  # for a basis whose probes change the reference
+_EIGENVALUE_SHIFT = -1e-3  # just below a Laplacian's least eigenvalue, so the shifted matrix has an inverse
 
 
 def half_matrix(bases: Sequence[Basis], beats: NDArray, means: NDArray) -> Complex:
@@ -27,7 +33,7 @@ def half_matrix(bases: Sequence[Basis], beats: NDArray, means: NDArray) -> Compl
     addressed = (bases[0].probes != 0).astype(np.float32)
     varying = addressed - addressed.mean(axis=0)
     corrected = beats
-    for _ in range(3 if varying.any() else 1):
+    for _ in range(_CORRECTION_ROUNDS if varying.any() else 1):
         # At one output the references' beats are all multiples of E, in the ratio of the references.
         ratios = np.linalg.eigh(np.einsum("rpo,spo->ors", corrected.conj(), corrected))[1][..., -1].T
         joint = np.einsum("ro,rpo->po", ratios, corrected)
@@ -39,11 +45,15 @@ def half_matrix(bases: Sequence[Basis], beats: NDArray, means: NDArray) -> Compl
 
 
 def _reference_power(products: NDArray, sums: NDArray) -> NDArray:
-    """r, from the products e·r and the sums e + r [probe, output] with a varying e."""
+    """The reference's power r [output], from the products e·r and the sums e + r [probe, output].
+
+    The probe's power e differs from probe to probe, and r does not.
+    """
     middle = sums.mean(axis=0) / 2
     reach = np.sqrt((middle**2 - products.mean(axis=0)).clip(0))
-    # sums = products / r + r, so a straight line through the probes meets the axis at r. The root of the
-    # mean equation is less noisy where the two roots lie apart.
+    # The mean product and sum give a quadratic whose roots, middle ± reach, are r and the mean of e. To tell
+    # which is r: sums = products / r + r, so a straight line through the probes meets the axis at r. Where
+    # the roots lie well apart the root is the less noisy estimate, and elsewhere the intercept is.
     spread = products - products.mean(axis=0)
     slope = (spread * sums).sum(axis=0) / (spread**2).sum(axis=0).clip(1e-20)
     intercept = 2 * middle - slope * products.mean(axis=0)
@@ -54,7 +64,11 @@ def _reference_power(products: NDArray, sums: NDArray) -> NDArray:
 def join_halves(
     first: Complex, second: Complex, inputs: NDArray, intensities: NDArray
 ) -> tuple[Complex, Complex]:
-    """The whole matrix and its offset, from the intensities [pattern, output] of some random `inputs`."""
+    """The whole matrix and its offset, from the intensities [pattern, output] of some random `inputs`.
+
+    `first` and `second` are [output, input]. They were measured against different references, so at each
+    output they differ by an unknown phase factor, `turn`, which linear least squares finds.
+    """
     a, b = ((inputs @ half.T).T for half in (first, second))
     # |a + turn·b + offset|² is linear in turn, conj(offset) and turn·conj(offset).
     terms = np.stack([a.conj() * b, a, b], axis=-1)
@@ -71,6 +85,10 @@ def align_rows(matrix: Complex, outputs: Selection, stride: int) -> Complex:
     """The phase factor for each row that makes the output fields smooth.
 
     Outputs closer than a speckle grain see much the same field, whatever the input.
+
+    So each pair of outputs `stride` pixels apart gives an estimate of their phase difference. The phases that
+    agree best with all pairs are those of the lowest eigenvector of the graph's connection Laplacian (angular
+    synchronisation). `matrix` is [output, input], and the result is [output].
     """
     index = np.full(outputs.shape, -1)
     index[outputs] = np.arange(len(matrix))
@@ -80,5 +98,5 @@ def align_rows(matrix: Complex, outputs: Selection, stride: int) -> Complex:
     graph = sparse.coo_array((links, (here, there)), shape=(len(matrix),) * 2).tocsc()
     graph += graph.conj().T
     laplacian = sparse.diags_array(abs(graph).sum(axis=0)) - graph
-    _, smoothest = eigsh(laplacian.tocsc(), k=1, sigma=-1e-3, v0=np.ones(len(matrix), complex))
+    _, smoothest = eigsh(laplacian.tocsc(), k=1, sigma=_EIGENVALUE_SHIFT, v0=np.ones(len(matrix), complex))
     return np.exp(-1j * np.angle(smoothest[:, 0])).astype(np.complex64)

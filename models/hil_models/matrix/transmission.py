@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 Complex = NDArray[np.complex64]
 Selection = NDArray[np.bool_]
+"""[row, column]: true at the cells of a grid that are in use."""
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,12 @@ def sharpest_fields(tm: TransmissionMatrix, outputs: NDArray[np.intp]) -> Comple
     """Inputs [focus, input], of modulus up to 1, that put the largest share of the light on each output.
 
     Minimises the total power less a reward for the field at the focus, which is a convex problem.
+    It is solved by projected gradient descent with Nesterov's momentum.
     """
     matrix = torch.as_tensor(tm.matrix)
     gram, conjugates = matrix.T @ matrix.conj(), matrix[outputs].conj()
-    # The reward for which plain conjugation, scaled to the least power, has the wanted amplitude.
+    # Start from phase conjugation at `RMS_AMPLITUDE`. The reward is sized so that, of all multiples of that
+    # start, the start itself is the best.
     gains = torch.linalg.vecdot(conjugates, conjugates @ gram).real / conjugates.norm(dim=1) ** 2
     fields = previous = conjugates * RMS_AMPLITUDE / conjugates.abs().square().mean(1, keepdim=True).sqrt()
     pull = gains[:, None] * fields - torch.as_tensor(tm.offset) @ matrix.conj()

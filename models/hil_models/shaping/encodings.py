@@ -11,12 +11,16 @@ from scipy import special
 from torch import Tensor
 
 STRIPE_PERIOD_PX = 4
-"""Smaller macro-pixels would mean optics that pass the stripes too."""
+"""Also the smallest macro-pixel: optics that resolved a smaller one would let the stripes through too."""
 FULL_TURN = 2 * np.pi * 0.98
 """The codes stop just short of a turn, and a phase beyond them would wrap to zero."""
 PASSED_CYCLES = 0.65
-"""Per macro-pixel: the band within which an encoded field is made right."""
+"""In cycles per macro-pixel: the encoded field is made right up to this frequency."""
 POLISH_STEPS = 60
+_MOMENTUM = 0.9  # of the polishing steps
+_CROSSTALKS_PX = np.linspace(0, 0.8, 401)  # the blurs that `fit_crosstalk` chooses from
+_BLUR_REACH_PX = 8  # the blur is taken as zero from this distance on
+_TURN = 2**16  # one fringe of a Lee hologram, counted so that 16-bit integers wrap with it
 
 
 def spread(values: NDArray, macro_px: int) -> NDArray:
@@ -28,6 +32,8 @@ def stripes(phase_rad: ArrayLike, depth_rad: NDArray, macro_px: int) -> NDArray[
     """Pixel phases that lie `depth_rad` above and below `phase_rad`, in stripes two pixels wide.
 
     Stripes of one pixel, or a chequerboard, would lose twice as much depth to crosstalk.
+
+    Optics that cannot resolve the stripes pass their mean, cos(depth)·exp(i·phase): double-phase encoding.
     """
     middle, depth = (part.repeat(macro_px, -1) for part in np.broadcast_arrays(phase_rad, depth_rad))
     row = middle + depth * np.resize([1, -1, -1, 1], depth.shape[-1])
@@ -45,10 +51,9 @@ def fit_crosstalk(depths_rad: NDArray, powers: NDArray) -> float:
     The power is |A cos(contrast × depth) + B|², where B is the unmodulated light: a parabola in the cosine,
     but only for the right contrast. The depths should span 0 to nearly π.
     """
-    candidates = np.linspace(0, 0.8, 401)
-    cosines = np.cos(np.multiply.outer(stripe_contrast(candidates), depths_rad))
+    cosines = np.cos(np.multiply.outer(stripe_contrast(_CROSSTALKS_PX), depths_rad))
     errors = [np.linalg.lstsq(np.vander(cosine, 3), powers)[1].sum() for cosine in cosines]
-    return float(candidates[np.argmin(errors)])
+    return float(_CROSSTALKS_PX[np.argmin(errors)])
 
 
 def encode_amplitudes(amplitudes: NDArray, macro_px: int, crosstalk_px: float) -> NDArray[np.float32]:
@@ -63,8 +68,8 @@ def encode_amplitudes(amplitudes: NDArray, macro_px: int, crosstalk_px: float) -
 def encode_fields(fields: NDArray, macro_px: int, crosstalk_px: float) -> NDArray[np.float32]:
     """Pixel phases whose light, within the passed band, is `fields`.
 
-    Double-phase stripes are the start. Where they wrap, crosstalk acts on another step and spoils them, so
-    every pixel is then corrected through a model of the blur.
+    Double-phase stripes are the start. Where a phase wraps round 2π, crosstalk blurs that jump and spoils
+    them. So every pixel is then corrected, by projected gradient descent through a model of the blur.
     """
     start = stripes(np.angle(fields), np.arccos(np.abs(fields).clip(max=1)), macro_px) % (2 * np.pi)
     height, width = start.shape[-2:]
@@ -78,7 +83,7 @@ def encode_fields(fields: NDArray, macro_px: int, crosstalk_px: float) -> NDArra
     target = passed(torch.tensor(np.stack([wanted.real, wanted.imag]), dtype=torch.float32))
     phases = previous = torch.tensor(start).clamp(0, FULL_TURN)
     for _ in range(POLISH_STEPS):
-        ahead = torch.lerp(previous, phases, 1.9)
+        ahead = torch.lerp(previous, phases, 1 + _MOMENTUM)
         blurred = blurs[0] @ ahead @ blurs[1]
         cos, sin = blurred.cos(), blurred.sin()
         real, imaginary = bands[0].T @ (passed(torch.stack([cos, sin])) - target) @ bands[1]
@@ -88,8 +93,9 @@ def encode_fields(fields: NDArray, macro_px: int, crosstalk_px: float) -> NDArra
 
 
 def _blur_matrix(side: int, crosstalk_px: float) -> NDArray[np.float32]:
-    distance = np.subtract.outer(np.arange(side), np.arange(side))
-    weights = special.ive(np.abs(distance).clip(max=8), crosstalk_px**2) * (np.abs(distance) < 8)
+    """The discrete Gaussian blur [pixel, pixel]. What would leave the edge stays on its own pixel."""
+    distance = np.abs(np.subtract.outer(np.arange(side), np.arange(side)))
+    weights = special.ive(distance.clip(max=_BLUR_REACH_PX), crosstalk_px**2) * (distance < _BLUR_REACH_PX)
     return (weights + np.diag(1 - weights.sum(1))).astype(np.float32)
 
 
@@ -107,9 +113,9 @@ def lee_hologram(fields: NDArray, macro_px: int, carrier: tuple[float, float]) -
     `carrier` is in cycles per mirror along the rows and the columns.
     """
     rows, columns = (np.arange(side * macro_px) for side in fields.shape[-2:])
-    ramp = np.rint(np.add.outer(rows * carrier[0], columns * carrier[1]) % 1 * 2**16).astype(np.int64)
+    ramp = np.rint(np.add.outer(rows * carrier[0], columns * carrier[1]) % 1 * _TURN).astype(np.int64)
     width = np.arcsin(np.abs(fields).clip(max=1)) / np.pi
-    edge = np.rint((np.angle(fields) / (2 * np.pi) + width / 2) * 2**16).astype(np.int64)
-    # Turns are 16-bit integers, which wrap by themselves.
+    edge = np.rint((np.angle(fields) / (2 * np.pi) + width / 2) * _TURN).astype(np.int64)
+    # A mirror is on if its place within the fringe is less than the fringe's width.
     position = spread(edge.astype(np.uint16), macro_px) + ramp.astype(np.uint16)
-    return position < spread(np.rint(width * 2**16).astype(np.uint16), macro_px)
+    return position < spread(np.rint(width * _TURN).astype(np.uint16), macro_px)

@@ -18,6 +18,7 @@ _REACH = 0.8  # of the core's radius; nearer the edge, the edge itself shapes th
 _RINGS = 6
 _LONGEST_LAG = 0.65  # over the bandwidth: just past the Airy pattern's first zero, at 0.61
 _SAMPLED_BANDWIDTH = 0.16  # cycles between the pixels used; finer sampling adds time and no knowledge
+_MIN_LAG = 2.3  # in samples; reaches four different distances: 1, √2, 2 and √5
 
 
 def share_from_matrix(matrix: Complex, rows: NDArray[np.intp]) -> tuple[NDArray[np.float64], int]:
@@ -27,6 +28,7 @@ def share_from_matrix(matrix: Complex, rows: NDArray[np.intp]) -> tuple[NDArray[
     """
     powers, inputs = linalg.eigh(matrix.conj().T @ matrix)
     values, inputs = np.sqrt(powers[::-1].clip(powers[-1] * 1e-12)), inputs[:, ::-1]
+    # The modes end at the steepest fall from one singular value to the next within `_NOISE_EDGE`.
     relative = np.append(values / values[0], _NOISE_EDGE[0])
     may_end = (relative[:-1] > _NOISE_EDGE[0]) & (relative[1:] < _NOISE_EDGE[1])
     modes = int(np.argmax(relative[:-1] / relative[1:] * may_end)) + 1
@@ -65,11 +67,12 @@ def _ring_correlations(
     series = np.moveaxis(frames[:, ::step, ::step], 0, -1).astype(np.float32, order="C")
     series -= series.mean(axis=-1, keepdims=True)
     series /= np.linalg.norm(series, axis=-1, keepdims=True) + 1e-9
-    longest = max(_LONGEST_LAG / bandwidth / step, 2.3)  # at least four different distances
+    longest = max(_LONGEST_LAG / bandwidth / step, _MIN_LAG)
     rows, columns = np.mgrid[: series.shape[0], : series.shape[1]]
     found = []
     for down, across in np.ndindex(int(longest) + 1, 2 * int(longest) + 1):
         across -= int(longest)
+        # Half of the offsets are enough: the opposite ones give the same pairs.
         if (down, across) <= (0, 0) or np.hypot(down, across) > longest:
             continue
         midpoints = np.hypot((rows + down / 2) * step - centre[0], (columns + across / 2) * step - centre[1])

@@ -11,6 +11,8 @@ from hil_devices.codecs import PHASE_STEPS, TAU, GammaTable
 from hil_models.matrix.transmission import TransmissionMatrix
 
 _BATCH = 256
+_FOCUS_RATE_RAD, _IMAGE_RATE_RAD = 0.1, 0.3  # Adam's first step, which falls linearly to zero
+_BRIGHTNESS_WEIGHT = 0.01  # the correlation that is given up for a factor of e in an image's brightness
 
 
 def conjugate_phases(tm: TransmissionMatrix, outputs: NDArray[np.intp]) -> NDArray:
@@ -19,7 +21,9 @@ def conjugate_phases(tm: TransmissionMatrix, outputs: NDArray[np.intp]) -> NDArr
 
 
 def inverse_phases(tm: TransmissionMatrix, targets: NDArray, regularisation: float = 0.1) -> NDArray:
-    """The phase of the Tikhonov inverse for intensities [target, output] (Rahmani et al. 2018, Eq. 5).
+    """The phases [target, input] that the matrix's inverse gives for intensities [target, output].
+
+    This is Eq. 5 of Rahmani et al., Light Sci. Appl. 7, 69 (2018), with Tikhonov regularisation added.
 
     Args:
         regularisation: Relative to the mean squared singular value.
@@ -40,7 +44,7 @@ def sharpest_foci(
     def loss(intensity: Tensor, rows: slice) -> Tensor:
         return intensity.sum(dim=1).log() - intensity.gather(1, where[rows, None])[:, 0].log()
 
-    return _optimise(tm, conjugate_phases(tm, outputs), table, loss, steps, 0.1, device)
+    return _optimise(tm, conjugate_phases(tm, outputs), table, loss, steps, _FOCUS_RATE_RAD, device)
 
 
 def closest_images(
@@ -54,9 +58,9 @@ def closest_images(
         contrast = intensity - intensity.mean(dim=1, keepdim=True)
         signal = (contrast * wanted[rows]).sum(dim=1)
         # A brighter image stands further above what the matrix gets wrong.
-        return -signal / contrast.norm(dim=1) - 0.01 * signal.clamp(min=1e-9).log()
+        return -signal / contrast.norm(dim=1) - _BRIGHTNESS_WEIGHT * signal.clamp(min=1e-9).log()
 
-    return _optimise(tm, inverse_phases(tm, targets), table, loss, steps, 0.3, device)
+    return _optimise(tm, inverse_phases(tm, targets), table, loss, steps, _IMAGE_RATE_RAD, device)
 
 
 def _optimise(
@@ -68,7 +72,11 @@ def _optimise(
     rate: float,
     device: str,
 ) -> NDArray:
-    """Adam on the phases. Each step is scored on the codes that the panel would get."""
+    """Adam on the phases [pattern, input], in radians, from `start`.
+
+    Each step is scored on the codes that the panel would get, with gradients that ignore the rounding (a
+    straight-through estimator).
+    """
     matrix, offset = (torch.as_tensor(part, device=device) for part in (tm.matrix.T.copy(), tm.offset))
     shown = table.decode(table.encode(np.arange(PHASE_STEPS) * TAU / PHASE_STEPS))
     levels = torch.as_tensor(shown, dtype=torch.float32, device=device)
@@ -84,7 +92,8 @@ def _optimise(
             (gradient,) = torch.autograd.grad(
                 loss(field.real.square() + field.imag.square(), rows).sum(), phase
             )
-            # Written out because torch.optim takes longer to import than a small job takes to run.
+            # Adam, with both moments decaying by 0.9 and one second moment for each pattern. It is written
+            # out because torch.optim takes longer to import than a small job takes to run.
             mean.lerp_(gradient, 0.1)
             square.lerp_(gradient.square().mean(dim=1, keepdim=True), 0.1)
             direction = mean / (square * (1 - 0.9**step)).sqrt().clamp(min=1e-20)

@@ -18,6 +18,11 @@ from hil_sim.optics.fibre import Modes, solve_modes
 from hil_sim.optics.grid import Grid
 
 MAX_EMULATED_MODES = 6000
+_SECONDS_PER_HOUR = 3600  # drift is stated as a correlation after one hour
+_TAIL_CYCLES = 4.5  # across the core: how far the modes' spectra reach beyond the NA
+_CLADDING_MARGIN = 2.5  # in λ/NA, added to the core's width to hold the modes' tails in the cladding
+_SECTIONS = 4  # two before the drifting phases and two after; `half` makes each pair
+_CORE_POWER_SHARE = 0.97  # the circle that holds this much of a measured facet's power is taken as its core
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ class Medium:
         self._emerge = [ExactMatrix(torch.as_tensor(part + 0j, device=device)) for part in emerge]
         self._rng = rng
         # Gaussian rates of spread σ give a correlation of exp(-σ²t²/2).
-        self._rates_rad_per_s = self._spread(correlation_after_hour, len(emerge[0])) / 3600
+        self._rates_rad_per_s = self._spread(correlation_after_hour, len(emerge[0])) / _SECONDS_PER_HOUR
         self._bumps: list[tuple[float, NDArray]] = []
 
     def bump(self, time_s: float, correlation: float) -> None:
@@ -54,6 +59,10 @@ class Medium:
         self._bumps.append((time_s, self._spread(correlation, len(self._rates_rad_per_s))))
 
     def _spread(self, correlation: float, count: int) -> NDArray:
+        """Phases [count] in radians, which leave a field with `correlation` to what it was.
+
+        They are a Gaussian's quantiles in random order. Random draws would miss the spread when few.
+        """
         quantiles = stats.norm.ppf((self._rng.permutation(count) + 0.5) / count)
         return math.sqrt(-2 * math.log(correlation)) * quantiles
 
@@ -77,8 +86,8 @@ class Medium:
 
 def facet_grid(fibre: Fibre, wavelength_m: float) -> Grid:
     """Samples that hold the guided fields: a little wider than the core, and finer than its NA needs."""
-    pitch_m = 0.5 / (fibre.na / wavelength_m + 4.5 / fibre.core_diameter_m)
-    side = math.ceil((fibre.core_diameter_m + 2.5 * wavelength_m / fibre.na) / pitch_m)
+    pitch_m = 0.5 / (fibre.na / wavelength_m + _TAIL_CYCLES / fibre.core_diameter_m)
+    side = math.ceil((fibre.core_diameter_m + _CLADDING_MARGIN * wavelength_m / fibre.na) / pitch_m)
     return Grid((side, side), pitch_m)
 
 
@@ -89,7 +98,8 @@ def _guided_basis(fibre: Fibre, wavelength_m: float) -> tuple[Modes, Facet, NDAr
     grid = facet_grid(fibre, wavelength_m)
     samples = np.flatnonzero(grid.radius() <= grid.shape[0] * grid.pitch_m / 2)
     profiles = modes.profiles(grid).reshape(len(modes), -1)[:, samples]
-    # In order of confinement, so only the loosely bound modes that the window cuts are changed.
+    # Gram–Schmidt, by a Cholesky factor. It takes the best-confined modes first, so it changes only the
+    # loosely bound ones whose tails the window cuts off.
     factor = linalg.cholesky(profiles @ profiles.T, lower=True)
     return modes, Facet(grid, samples), linalg.solve_triangular(factor, profiles, lower=True)
 
@@ -97,16 +107,18 @@ def _guided_basis(fibre: Fibre, wavelength_m: float) -> tuple[Modes, Facet, NDAr
 def step_index_medium(fibre: Fibre, wavelength_m: float, rng: np.random.Generator, device: str) -> Medium:
     """Four equal sections, each of which delays the modes and then mixes neighbours at random."""
     truth = fibre.emulator
+    # A step-index fibre guides about V²/4 modes in each polarisation.
     if (estimate := fibre.v_number(wavelength_m) ** 2 / 4) > MAX_EMULATED_MODES:
         raise InputError(
             f"the fibre's core_diameter_m and na give about {estimate:,.0f} modes; "
             f"up to {MAX_EMULATED_MODES:,} can be emulated"
         )
     modes, facet, basis = _guided_basis(fibre.model_copy(update={"emulator": None}), wavelength_m)
-    delay = np.exp(1j * modes.beta(wavelength_m, fibre.core_index) * fibre.length_m / 4)[:, None]
+    delay = np.exp(1j * modes.beta(wavelength_m, fibre.core_index) * fibre.length_m / _SECTIONS)[:, None]
     group = max(1, round(truth.coupling * len(modes)))
 
     def half(fields: NDArray) -> NDArray:
+        # The second section's groups straddle the first's, so that light can spread beyond one group.
         for first_edge in (group, group // 2 + 1):
             fields = fields * delay
             if group > 1:
@@ -136,7 +148,9 @@ def _measured_facet(fibre: Fibre, side: str, power: NDArray) -> Facet:
             f"{fibre.emulator.matrix}: its {pixels} {side}s are not a grid of {shape[0]}×{shape[1]} pixels; "
             f"give the fibre's emulator.{side}_shape, or emulator.modes if they are modes"
         )
-    lit_px = 2 * np.quantile(Grid(shape, 1.0).radius().ravel(), 0.97, weights=power, method="inverted_cdf")
+    lit_px = 2 * np.quantile(
+        Grid(shape, 1.0).radius().ravel(), _CORE_POWER_SHARE, weights=power, method="inverted_cdf"
+    )
     pitch_m = getattr(fibre.emulator, f"{side}_pitch_m") or fibre.core_diameter_m / max(float(lit_px), 1.0)
     # Without modes, the inputs are the flat macro-pixels that the matrix was measured with.
     pixelated = side == "input" and fibre.emulator.modes is None
@@ -167,7 +181,7 @@ def measured_medium(
     else:
         emerge = [matrix.T]
     whole = np.hstack(emerge)
-    # Either product has the same largest eigenvalue, and the smaller is never larger than the matrix.
+    # The largest singular value, from whichever of the two Gram matrices is the smaller.
     gram = whole @ whole.conj().T if len(whole) <= whole.shape[1] else whole.conj().T @ whole
     gain = math.sqrt(linalg.eigvalsh(gram, subset_by_index=[len(gram) - 1] * 2)[0])
     if not gain:

@@ -19,9 +19,14 @@ from hil_sim.optics.light import Light, check_waist, illumination
 if TYPE_CHECKING:
     from hil_sim.emulation.world import World
 
+_WANDER_BAND_HZ = (0.002, 0.2)  # the phase wanders over periods from five seconds to eight minutes
+
 
 def check_arm(name: str, part: Reference, camera: str, pixel_m: float, sample_m: float) -> None:
-    """Fringes finer than the camera's field samples would come out as coarser ones, at full contrast."""
+    """Refuse a reference beam that the camera's field samples cannot represent.
+
+    Fringes finer than the samples would alias: they would come out as coarser ones, at full contrast.
+    """
     check_waist(f"optics.{name}", part.waist_m, camera, sample_m)
     carrier, held = max(map(abs, part.emulator.carrier_per_px)), 0.5 * pixel_m / sample_m
     if carrier > held:
@@ -49,7 +54,7 @@ class ReferenceArm:
         self.jones = tapped / (amplitude or 1) * math.sqrt(amplitude**2 * part.share)
         self.shutters = [*shutters, world.devices[part.shutter]]
         self._truth = part.emulator
-        self._wander = Wander(keyed_rng(world.seed, name), self._truth.wander_rad, (0.002, 0.2))
+        self._wander = Wander(keyed_rng(world.seed, name), self._truth.wander_rad, _WANDER_BAND_HZ)
         pixel_m = world.devices[camera].spec.pitch_m
         self._check = partial(check_arm, name, part, camera, pixel_m, grid.pitch_m)
         cycles_per_m = np.array(self._truth.carrier_per_px) / pixel_m
@@ -62,5 +67,6 @@ class ReferenceArm:
         if not power_w:
             return None
         self._check()  # binning can widen the samples, which does no harm while the arm is shut
+        # A steady drift, taken at the middle of the interval, plus the random wander.
         phase = math.pi * self._truth.drift_hz * sum(times) + self._wander.mean(*times)
         return Light(self._field, self.jones[None] * math.sqrt(power_w) * np.exp(1j * phase))

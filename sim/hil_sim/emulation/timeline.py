@@ -8,6 +8,8 @@ Value = TypeVar("Value")
 
 
 class Timeline(Generic[Value]):
+    """A setting's history, so that a frame can be rendered from the values in force while it was exposed."""
+
     def __init__(self, initial: Value) -> None:
         self._times_s = [-math.inf]
         self._values = [initial]

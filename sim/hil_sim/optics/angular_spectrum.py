@@ -1,4 +1,8 @@
-"""Exact scalar diffraction between two copies of one grid, by FFT."""
+"""The test oracle for propagation: exact scalar diffraction between two copies of one grid, by FFT.
+
+No emulator or model uses it. They call `propagation.transfer`, which joins any two grids but makes
+approximations for speed. The tests and benchmarks measure its error against this.
+"""
 
 from dataclasses import replace
 

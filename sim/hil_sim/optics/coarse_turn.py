@@ -19,6 +19,8 @@ from hil_sim.optics.separable import Transfer, separable, separable_sum
 
 _FILL = 0.75  # the share of the coarse samples' band that the envelope takes
 _MARGIN = 8  # coarse samples beyond the target, for the interpolation
+_MIN_SAVING = 4  # the coarse grid must have this many times fewer samples to be worth the extra steps
+_RIDGE = 1e-7  # oversampled sinc functions are almost dependent, so their Gram matrix needs regularising
 
 
 def coarse_turn(
@@ -27,16 +29,18 @@ def coarse_turn(
     """What `transfer` gives, or None for a system that this does not suit or speed up."""
     (a, b), (c, _) = rays
     angle = abs(target.rotation_rad - source.rotation_rad)
+    # Only a plain gap forwards, with no lens or magnification, and a turn that is small but not zero.
     if a != 1 or b <= 0 or c != 0 or not 0 < angle <= SMALL_TURN_RAD:
         return None
     spread = wavelength_m * b
-    band = _reach_m(source) * (1 + angle) / spread
+    band = _reach_m(source) * (1 + angle) / spread  # the envelope's highest frequency, in cycles per metre
     pitch_m = _FILL / (2 * band)
     rows, columns = (math.ceil(side * target.pitch_m / pitch_m) + 2 * _MARGIN for side in target.shape)
     inner = replace(target, shape=(rows, columns), pitch_m=pitch_m)
     outer = surround(inner, source.rotation_rad)
-    saves = 4 * math.prod(outer.shape) <= min(math.prod(source.shape), math.prod(target.shape))
+    saves = _MIN_SAVING * math.prod(outer.shape) <= min(math.prod(source.shape), math.prod(target.shape))
     steepest = band + _reach_m(outer) / spread
+    # The steepest wave between the grids must also fit well within the band of both grids' samples.
     if not saves or 2 * steepest * max(source.pitch_m, target.pitch_m) > _FILL:
         return None
 
@@ -73,4 +77,4 @@ def _reach_m(grid: Grid) -> float:
 def _interpolation(known_m: NDArray, wanted_m: NDArray, band: float) -> NDArray:
     """[wanted, known]: the least-squares interpolation of a field with no frequency above `band`."""
     gram, overlaps = (np.sinc(2 * band * np.subtract.outer(known_m, at)) for at in (known_m, wanted_m))
-    return np.linalg.solve(gram + 1e-7 * np.eye(len(gram)), overlaps).T
+    return np.linalg.solve(gram + _RIDGE * np.eye(len(gram)), overlaps).T

@@ -5,13 +5,17 @@ import math
 import torch
 from torch import Tensor
 
+_SUM_BITS = 49  # float64 holds integers of 53 bits; the rest is room for complex products and differences
+_FEW_CHANGED = 4  # `_update` takes its shortcut if under one input in this many has changed
+
 
 class ExactMatrix:
     """Rounds both factors to integers small enough that float64 sums them without error, in any order."""
 
     def __init__(self, matrix: Tensor) -> None:
         """`matrix` is complex [input, output]."""
-        self._bits = (49 - math.ceil(math.log2(len(matrix)))) // 2
+        # A sum of n products of two b-bit integers takes 2b + log₂ n bits.
+        self._bits = (_SUM_BITS - math.ceil(math.log2(len(matrix)))) // 2
         integers, self._step = self._round(matrix.reshape(1, -1))
         self._integers = integers.reshape(matrix.shape)
         self._last: tuple[Tensor, Tensor] | None = None
@@ -28,7 +32,7 @@ class ExactMatrix:
         if (last := self._last) is not None:
             change = integers - last[0]
             (changed,) = change.any(dim=0).nonzero(as_tuple=True)
-            if len(changed) < len(self._integers) // 4:
+            if len(changed) < len(self._integers) // _FEW_CHANGED:
                 return _product(change[:, changed], self._integers.index_select(0, changed)).add_(last[1])
         return _product(integers, self._integers)
 
@@ -41,5 +45,8 @@ class ExactMatrix:
 
 
 def _product(left: Tensor, right: Tensor) -> Tensor:
-    """Any BLAS gives these bits. NumPy's shares one row among cores, and uses all of an AMD processor."""
+    """`left @ right`. On a CPU it goes through NumPy, which is faster and gives the same exact sums.
+
+    Unlike torch's, NumPy's BLAS spreads even a single row over the cores, and runs at full speed on AMD.
+    """
     return torch.from_numpy(left.numpy() @ right.numpy()) if left.is_cpu else left @ right

@@ -9,7 +9,8 @@ from scipy import special
 from hil_sim.optics.grid import Grid
 
 _TABLE_STEP = 0.01  # of the Bessel tables; cubic interpolation is then exact to 1e-10
-_CLADDING_KNOTS = 48
+_CLADDING_KNOTS = 48  # of the Chebyshev fit in `_decay`
+_BISECTIONS = 48  # each halves a root's bracket, so these reach float64's precision
 
 Floats = NDArray[np.float64]
 
@@ -58,7 +59,11 @@ class Modes:
 
 
 def solve_modes(core_diameter_m: float, na: float, wavelength_m: float) -> Modes:
-    """Find every guided mode. Each root lies between two Bessel zeros, so none is missed or found twice."""
+    """Find every guided mode. Each root lies between two Bessel zeros, so none is missed or found twice.
+
+    The roots u of the characteristic equation u J_{l-1}(u) / J_l(u) = −w K_{l-1}(w) / K_l(w), with u² + w² =
+    V², are found by bisection.
+    """
     v = np.pi * core_diameter_m * na / wavelength_m
     zeros = [special.jn_zeros(order, int((v - order) / np.pi) + 3) for order in range(int(v) + 2)]
     cutoffs = [np.append(0.0, zeros[1]), *zeros[:-1]]
@@ -70,12 +75,13 @@ def solve_modes(core_diameter_m: float, na: float, wavelength_m: float) -> Modes
 
     # J_l keeps one sign within a bracket, and the characteristic function starts with that sign.
     sign = np.sign(special.jv(order, (low + high) / 2))
-    for _ in range(48):
+    for _ in range(_BISECTIONS):
         u = (low + high) / 2
         w = np.sqrt((v - u) * (v + u))
         mismatch = u * special.jv(order - 1, u) + w * _k_ratio(order, w) * special.jv(order, u)
         below = mismatch * sign < 0
         low, high = np.where(below, low, u), np.where(below, u, high)
+    # Every mode with l > 0 has a twin that goes as the sine, which is stored with order −l.
     order, u, w = (np.append(x, y[order > 0]) for x, y in ((order, -order), (u, u), (w, w)))
     by_beta = np.argsort(u, kind="stable")
     return Modes(core_diameter_m / 2, order[by_beta], u[by_beta], w[by_beta])
@@ -116,8 +122,9 @@ def _norm(order: int, u: Floats, w: Floats) -> Floats:
 
 
 def _bessel_table(top_order: int, top_x: float) -> Floats:
-    """J_l(x) [l, x step] for all orders at once: they are the Fourier series of exp(i x sin θ)."""
+    """J_l(x) [l, x step] for all orders at once: the Fourier series of exp(i x sin θ) (Jacobi–Anger)."""
     x = np.arange(int(top_x / _TABLE_STEP) + 3) * _TABLE_STEP
+    # J_l(x) dies out once l passes x by a few times ∛x, so with this many angles no order aliases.
     count = 2 * int(top_x + 8 * top_x ** (1 / 3) + 16)
     waves = np.exp(1j * x[:, None] * np.sin(2 * np.pi * np.arange(count // 2 + 1) / count))
     return np.fft.hfft(waves, count)[:, : top_order + 1].T / count

@@ -10,25 +10,33 @@ from torch import Tensor
 
 CHIRP_Z_SIDE = 192
 """Below this many samples a side, matrix products beat the chirp-z transform."""
+_PERIOD_TOLERANCE = 1e-10  # how nearly 1/step must be a whole number for a plain FFT
+_FORM_TOLERANCE = 1e-7  # the relative error within which a matrix counts as having the Fourier form
 
 
 def fourier_form(
     matrices: tuple[NDArray, NDArray], step: float, dtype: torch.dtype, device: str
 ) -> Callable[[Tensor], Tensor] | None:
-    """The separable map, if each matrix is after[j] exp(−2πi step j k) before[k] and an FFT pays."""
+    """The separable map, if each matrix is after[j] exp(−2πi step j k) before[k] and an FFT pays.
+
+    `matrices` act on the rows and on the columns, each as [output j, input k]. Otherwise the result is None.
+    """
     sides = [side for matrix in matrices for side in matrix.shape]
     period = round(1 / abs(step))
-    matched = abs(period * abs(step) - 1) < 1e-10 and max(sides) <= period <= 2 * min(sides)
+    # A plain FFT of length 1/step serves if that is a whole number, holds every side, and is not mostly
+    # padding. Any other step needs the chirp-z transform.
+    matched = abs(period * abs(step) - 1) < _PERIOD_TOLERANCE and max(sides) <= period <= 2 * min(sides)
     if not matched and min(sides) < CHIRP_Z_SIDE:
         return None
 
     befores, afters, spectra = [], [], []
     for matrix in matrices:
         outputs, inputs = (np.arange(side) for side in matrix.shape)
+        # With the Fourier kernel divided out, what is left must be the outer product of `after` and `before`.
         rest = matrix * np.exp(2j * np.pi * step * np.outer(outputs, inputs))
         row, column = divmod(int(np.abs(rest).argmax()), len(inputs))
         before, after = rest[row], rest[:, column] / rest[row, column]
-        if not np.linalg.norm(rest - np.outer(after, before)) < 1e-7 * np.linalg.norm(rest):
+        if not np.linalg.norm(rest - np.outer(after, before)) < _FORM_TOLERANCE * np.linalg.norm(rest):
             return None
         if not matched:  # Bluestein: 2jk = j² + k² − (j − k)², which makes the sum a convolution
             lags = np.arange(next_fast_len(len(inputs) + len(outputs)))

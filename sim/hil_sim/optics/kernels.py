@@ -26,6 +26,13 @@ SLOW_CHIRP = 0.02
 """Below this Fresnel number of one sample, the sample sees the kernel as a plane wave."""
 
 
+_FADE_ZONES = 2.2  # waves fade this many Fresnel zones beyond the target, which leaves ripples of 1e-4
+_FADE_TAIL_ZONES = 1.6  # this much further out the fade has reached zero, and the integral ends
+_MAX_SINE_SQUARED = 0.9  # of a wave's angle, so that the count of waves stays finite at grazing angles
+_SPARE_NODES = 6  # times ∛cycles: the margin over π nodes a cycle with which Gauss–Legendre converges
+_NODE_BATCH = 16  # counts are rounded up to a multiple of this, so that cached nodes are reused
+_EVANESCENT_GAIN = 0.5  # a gap passes travelling waves whole, so a gain below this marks a decaying one
+
 _quadrature = lru_cache(maxsize=64)(roots_legendre)
 
 
@@ -72,12 +79,16 @@ class Line:
         return Line(self.positions_m / magnification, self.pitch_m / abs(magnification), self.pixelated)
 
     def envelope(self, frequencies: NDArray) -> NDArray:
-        """The spectrum of one sample, but for the cut at `nyquist`."""
+        """The spectrum of one sample: a sinc for a flat pixel, or else a constant. It ignores `nyquist`."""
         return math.sqrt(self.pitch_m) * np.sinc(frequencies * self.pitch_m * self.pixelated)
 
 
 class PlaneWaves:
-    """Quadrature over the plane waves that join two lines across a gap."""
+    """The plane waves that join two lines across a gap: the angular-spectrum integral along one axis.
+
+    The integral is taken by Gauss–Legendre quadrature, not on an FFT's even grid, so nothing wraps round and
+    the two lines may have any pitches. `frequencies` [wave] are in cycles per metre.
+    """
 
     def __init__(
         self, source: Line, target: Line, wavelength_m: float, distance_m: float, wanted: Line | None = None
@@ -85,17 +96,19 @@ class PlaneWaves:
         """`wanted` is the part of the target where errors count. By default, all of it."""
         self.source, self.target = source, target
         (first, last), (start, end) = source.edges_m, target.edges_m
-        reach = max(end - first, last - start)
-        spread = wavelength_m * abs(distance_m)
+        reach = max(end - first, last - start)  # the furthest that light must move sideways
+        spread = wavelength_m * abs(distance_m)  # a wave of frequency f moves sideways by spread × f
         band = min(source.nyquist, target.nyquist, PIXEL_ORDERS / min(source.pitch_m, target.pitch_m))
-        # Steeper waves miss the target. Fading them 2.2 Fresnel zones out leaves ripples of 1e-4.
+        # Waves steeper than reach / spread miss the target. A sharp cut there would ring, so they fade out.
         zone = spread**-0.5 if spread else math.inf
-        fade = reach / spread + 2.2 * zone if spread else math.inf
+        fade = reach / spread + _FADE_ZONES * zone if spread else math.inf
         fades = fade < min(band, 1 / wavelength_m)
-        limit = fade + 1.6 * zone if fades else band
-        grazing = min(2 * (wavelength_m * limit) ** 2, 0.9)
+        limit = fade + _FADE_TAIL_ZONES * zone if fades else band
+        # The nodes must follow the integrand's cycles, which are most for a wave at `limit` along both axes.
+        grazing = min(2 * (wavelength_m * limit) ** 2, _MAX_SINE_SQUARED)
         cycles = limit * (reach + spread * limit / math.sqrt(1 - grazing))
-        count = 16 * math.ceil((math.pi * cycles + 6 * cycles ** (1 / 3)) / 16 + 1)
+        needed = math.pi * cycles + _SPARE_NODES * cycles ** (1 / 3)
+        count = _NODE_BATCH * math.ceil(needed / _NODE_BATCH + 1)
         check_waves(count)
         check_elements(count, max(len(source.positions_m), len(target.positions_m)))
         nodes, weights = _quadrature(count)
@@ -105,6 +118,7 @@ class PlaneWaves:
             self.window = erfc((np.abs(self.frequencies) - fade) * math.sqrt(math.pi) / zone) / 2
         envelopes = source.envelope(self.frequencies) * target.envelope(self.frequencies)
         self.weights = weights * limit * self.window * envelopes
+        # Each wave carries the source sideways, and counts by how much of it then overlaps the target.
         walk = wavelength_m * distance_m * self.frequencies
         start, end = (wanted or target).edges_m
         overlap = np.minimum(last + walk, end) - np.maximum(first + walk, start)
@@ -146,9 +160,12 @@ def gap_terms(
 
     The first term is the Fresnel form with each axis's higher orders. It is a pure phase, and stands alone
     if its rms error on a random field is within `tolerance`. Corrections bound the error for every wave.
+
+    This is adaptive cross approximation: each term is the row and the column of the remaining error through
+    one pivot, and the next pivot is where the error is then largest.
     """
     row, column = rows.typical, columns.typical
-    if np.abs(response).min() < 0.5:  # evanescent waves do not separate
+    if np.abs(response).min() < _EVANESCENT_GAIN:  # evanescent waves do not separate
         return None
     window = np.outer(rows.window, columns.window)
     rest, terms = response.copy(), []
@@ -159,6 +176,7 @@ def gap_terms(
         if len(terms) == 1 and rows.share @ error**2 @ columns.share <= tolerance**2:
             return terms
         if error.max() <= tolerance / 2:
+            # Scale the sum down if it would amplify any wave.
             peak = max(1.0, (np.abs(response - rest) * window).max())
             return [(along / peak, across) for along, across in terms]
         row, column = divmod(int(error.argmax()), error.shape[1])
@@ -200,7 +218,11 @@ def _curved_image(source: Line, target: Line, wavelength_m: float, rays: Rays) -
 
 
 def _collins(source: Line, target: Line, wavelength_m: float, rays: Rays) -> NDArray:
-    """Collins' integral, summed on finer samples at any end whose own would alias the kernel."""
+    """Collins' integral, summed on finer samples at any end whose own would alias the kernel.
+
+    The integral is Fresnel diffraction through any ABCD system: its kernel is exp(iπ(Ax² − 2xu + Du²) / λB) /
+    √(iλB), from x on the source to u on the target.
+    """
     (a, b), (_, d) = rays
     spread = wavelength_m * b
     ends = []

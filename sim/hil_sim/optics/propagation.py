@@ -20,6 +20,9 @@ from hil_sim.optics.separable import Transfer, chain, separable, separable_sum
 
 TOLERANCE = 5e-3
 """Relative field error allowed by default for the sake of a separable, low-rank form."""
+_SAME_ANGLE = 1e-9  # angles that differ by less are equal but for rounding
+_RAY_ROUNDING = ((1e-12, 1e-15), (1e-9, 1e-12))  # in each element of a ray matrix; B is in m and C in 1/m
+_FINE_MARGIN = 16  # extra samples along a side of the finer grid on which a large turn is made
 
 
 def transfer(
@@ -45,18 +48,21 @@ def transfer(
         return transfer(start, end, wavelength_m, system, tolerance=tolerance, dtype=dtype, device=device)
 
     angle = target.rotation_rad - source.rotation_rad
-    if quarters := round(angle / (math.pi / 2) * (1 - 1e-9)):
+    # Whole quarter turns only reorder the samples. Exactly 45° is rounded down, whichever its sign.
+    if quarters := round(angle / (math.pi / 2) * (1 - _SAME_ANGLE)):
         upright = between(source, quarter_turned(target, quarters))
         return lambda field: torch.rot90(upright(field), quarters, (-2, -1))
-    if abs(angle) < 1e-9:
+    if abs(angle) < _SAME_ANGLE:
         return _aligned(source, target, wavelength_m, rays, tolerance, dtype, device)
 
-    # A round system commutes with rotation, so the turn is made on whichever grid is smaller.
+    # Gaps and lenses are symmetric about the axis, so the turn can be made before them or after. It is made
+    # on whichever grid is smaller.
     at_source = math.prod(source.shape) < math.prod(target.shape)
     near, far = (source, target) if at_source else (target, source)
     inner = near
     if abs(angle) > SMALL_TURN_RAD:
-        shape = (2 * near.shape[0] + 16, 2 * near.shape[1] + 16)
+        # A large turn swings the spectrum's corners out of the grid's band, so the pitch is halved for it.
+        shape = (2 * near.shape[0] + _FINE_MARGIN, 2 * near.shape[1] + _FINE_MARGIN)
         inner = replace(near, shape=shape, pitch_m=near.pitch_m / 2, pixelated=False)
     outer = surround(inner, far.rotation_rad)
     if at_source:
@@ -77,7 +83,7 @@ def fresnel_matrix(source: Line, target: Line, wavelength_m: float, distance_m: 
 def _snapped(rays: Rays) -> Rays:
     """Remove the rounding left by a product of matrices, so that imaging is recognised as such."""
     whole = np.round(rays)
-    return np.where(np.abs(rays - whole) < [[1e-12, 1e-15], [1e-9, 1e-12]], whole, rays)
+    return np.where(np.abs(rays - whole) < _RAY_ROUNDING, whole, rays)
 
 
 def _aligned(
@@ -89,8 +95,10 @@ def _aligned(
     dtype: torch.dtype,
     device: str,
 ) -> Transfer:
+    """`transfer` between two grids that have the same rotation."""
     (a, b), (c, _) = rays
     lines = [(Line.of(source, index), Line.of(target, index)) for index in (0, 1)]
+    # A plain gap, perhaps behind a 1:1 relay, is done without the paraxial approximation.
     if c == 0 and abs(a) == 1 and b != 0:
         rows, columns = (PlaneWaves(start, end.shrunk(a), wavelength_m, b / a) for start, end in lines)
         response = gap_response(rows.frequencies, columns.frequencies, wavelength_m, b / a)

@@ -41,6 +41,7 @@ def surround(grid: Grid, rotation_rad: float) -> Grid:
     sides = []
     for side, other in (grid.shape, grid.shape[::-1]):
         size = next_fast_len(side + 2 * GUARD + math.ceil(swing * (other + swing * side)))
+        # The margins on the two sides must be equal, or the middle would move by half a sample.
         while (size - side) % 2:
             size = next_fast_len(size + 1)
         sides.append(size)
@@ -49,7 +50,11 @@ def surround(grid: Grid, rotation_rad: float) -> Grid:
 
 
 def turn(source: Grid, target: Grid, dtype: torch.dtype, device: str) -> Callable[[Tensor], Tensor]:
-    """Resample between a grid and its `surround`, either way, by three shears that each keep the energy."""
+    """Resample between a grid and its `surround`, either way, by three shears that each keep the energy.
+
+    A rotation is a shear along the rows, one along the columns and the first again (Paeth's decomposition).
+    Each shear shifts every line by the Fourier shift theorem, so nothing is blurred by interpolation.
+    """
     shape = max(source.shape, target.shape)
     check_elements(*shape)
     margins = [

@@ -12,6 +12,9 @@ from torch import Tensor
 from hil_sim.optics.grid import Grid
 
 Transfer = Callable[[Tensor], Tensor]
+_RANK_TAIL = 8  # about how many modes beyond the Fresnel number still carry light
+_OVERSAMPLING = 24  # random mixtures beyond the expected rank, in `_low_rank`
+_TOLERANCE_PARTS = 5  # each low-rank factor may spend one such part of the whole map's tolerance
 
 
 def chain(*steps: Transfer) -> Transfer:
@@ -56,11 +59,14 @@ def separable_sum(
     inputs, outputs = max(source.shape), max(target.shape)
     area = inputs * source.pitch_m * outputs * target.pitch_m
     rank = math.ceil(area / abs(spread_m2)) if spread_m2 else inputs
-    compress = rank + 8 < inputs * outputs / (inputs + outputs)
+    # Two thin factors take rank × (inputs + outputs) products, and the whole matrix inputs × outputs.
+    compress = rank + _RANK_TAIL < inputs * outputs / (inputs + outputs)
     terms = []
     for along, across in pairs:
         if compress:
-            (up, down), (right, left) = (_low_rank(m, rank, tolerance / 5) for m in (along, across))
+            (up, down), (right, left) = (
+                _low_rank(m, rank, tolerance / _TOLERANCE_PARTS) for m in (along, across)
+            )
             terms.append(chain(separable(down, left, dtype, device), separable(up, right, dtype, device)))
         else:
             terms.append(separable(along, across, dtype, device))
@@ -70,9 +76,10 @@ def separable_sum(
 def _low_rank(matrix: NDArray, rank: int, tolerance: float) -> tuple[NDArray, NDArray]:
     """Factors `left @ right`, without the modes whose gain is below `tolerance` of the best.
 
-    The gains fall off a cliff at about `rank`, so a few more random mixtures of columns span the rest.
+    This is a randomised SVD. The gains fall steeply beyond about `rank`, so a few more random mixtures of
+    the columns than that span every mode that matters.
     """
-    mixtures = np.random.default_rng(0).standard_normal((matrix.shape[1], rank + 24))
+    mixtures = np.random.default_rng(0).standard_normal((matrix.shape[1], rank + _OVERSAMPLING))
     span = np.linalg.qr(matrix @ mixtures)[0]
     left, gains, right = np.linalg.svd(span.conj().T @ matrix, full_matrices=False)
     kept = max(1, int(np.sum(gains > tolerance * gains[0])))

@@ -13,7 +13,7 @@ MAX_WAVES = 2**14
 
 
 class TooLargeError(InputError):
-    """A propagation is over a limit. Whoever knows the planes' names adds them."""
+    """A propagation is over a limit. The caller, which knows the planes' names, adds them to the message."""
 
 
 def check_plane(key: str, shape: tuple[int, int]) -> None:

@@ -13,11 +13,15 @@ from scipy.fft import next_fast_len
 from torch import Tensor
 
 RANK_TOLERANCE = 1e-4
+"""A direction that the probes excite with less than this share of the best one's amplitude is left out."""
+_CPU_BLOCK_VALUES = 2**17  # complex fields that stay in a core's cache: 1 MiB
 
 
 class ProbeOperator(Protocol):
+    """A set of probes, as the linear map from a row of the matrix to the field that each probe gives."""
+
     count: int
-    """Probes, which is also frames."""
+    """How many probes there are. Each gives one frame."""
     unknowns: int
     """Complex coordinates in a row."""
     columns: int
@@ -39,8 +43,10 @@ class ProbeOperator(Protocol):
 class FourierProbes:
     """A few random phase masks, each under every Fourier ramp, so that a product is a few FFTs.
 
+    These are the coded diffraction patterns of phase retrieval. There are about `sampling` for each input.
+
     One more input, lit alike in every probe, stands for the light that the modulator leaves unmodulated.
-    It rides on the FFT's zero frequency, and comes back as the last column of `rows`.
+    It is the FFT's sample 0, whose phase no ramp changes, and comes back as the last column of `rows`.
     """
 
     def __init__(self, inputs: int, sampling: int = 8, seed: int = 0, device: str = "cpu") -> None:
@@ -49,7 +55,7 @@ class FourierProbes:
         self.ramps = next_fast_len(self.unknowns)
         masks = sampling * inputs // self.ramps
         self.count = masks * self.ramps
-        self.block_rows = max(1, 2**17 // self.count)
+        self.block_rows = max(1, _CPU_BLOCK_VALUES // self.count)
         self._mask_turns = np.random.default_rng(seed).random((masks, self.ramps))
         self._mask_turns[:, 0] = 0
         weights = np.exp(2j * np.pi * self._mask_turns) / np.sqrt(self.count)

@@ -14,8 +14,11 @@ from hil_models.matrix.retrieval.rows import impose
 MOMENTUM = 0.9
 MAX_STEPS = 120
 CONVERGED_GAIN = 0.003
+"""The fit stops once a step removes less than this share of the error, on average over `_WINDOW` steps."""
 WEAKEST_MODE = 0.05
 """Singular values below this share of the typical one are taken as noise."""
+_WINDOW = 5  # momentum makes single steps uneven
+_MIN_STEPS = 10  # for the momentum to build up
 
 
 def refresh_matrix(matrix: NDArray, probes: FourierProbes, shown: NDArray, frames: NDArray) -> NDArray:
@@ -35,12 +38,14 @@ def refresh_matrix(matrix: NDArray, probes: FourierProbes, shown: NDArray, frame
 
     current = previous = probes.coordinates(old)
     errors = []
+    # Gerchberg–Saxton steps with momentum, each followed by a projection onto the old matrix's output modes.
+    # A probe that was not shown keeps the amplitude that is predicted for it.
     for step in range(MAX_STEPS):
         fields = probes.forward(torch.lerp(previous, current, 1 + MOMENTUM))
         magnitudes = fields.abs()
         amplitudes[:, unseen] = magnitudes[:, unseen]
         errors.append(float(torch.dist(magnitudes, amplitudes)))
         current, previous = modes @ (modes.mH @ probes.adjoint(impose(fields, amplitudes))), current
-        if step >= 10 and errors[-1] > (1 - 5 * CONVERGED_GAIN) * errors[-6]:
+        if step >= _MIN_STEPS and errors[-1] > (1 - _WINDOW * CONVERGED_GAIN) * errors[-1 - _WINDOW]:
             break
     return probes.rows(current).cpu().numpy()

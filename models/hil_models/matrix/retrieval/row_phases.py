@@ -14,9 +14,11 @@ from scipy.fft import next_fast_len
 from torch import Tensor, nn
 from torch.nn.functional import grid_sample
 
-DEFOCUS_FACTORS = np.geomspace(0.5, 2, 21)
+DEFOCUS_FACTORS = np.geomspace(0.5, 2, 21)  # on the nominal distance, for the coarse search
 SEARCH_FRAMES = 8
 FIT_STEPS = 40
+_STEP_SCALE = 3  # on the optimiser's units of defocus and turn, to match their effect to that of a phase
+_INSIDE = 0.97  # of a frame's half-width; bicubic interpolation further out would reach past the edge
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,10 @@ def fit_row_phases(fields: NDArray, pitch_m: float, wavelength_m: float, plane: 
 
 
 class _TwoPlanes(nn.Module):
-    """The parameters are in units that make a step in any one of them change the fit about equally."""
+    """Predicts the second camera's frames from the first one's fields, by the angular-spectrum method.
+
+    The parameters are in units that make a step in any one of them change the fit about equally.
+    """
 
     def __init__(self, fields: Tensor, pitch_m: float, wavelength_m: float, plane: SecondPlane) -> None:
         super().__init__()
@@ -73,10 +78,12 @@ class _TwoPlanes(nn.Module):
         )
         self.fields, self.shape = fields, (side, side)
         frequencies = torch.fft.fftfreq(side, pitch_m / wavelength_m).square()
+        # How far each plane wave falls behind the axial one, for each unit of distance.
         lag = (1 - frequencies[:, None] - frequencies).clamp(min=0).sqrt() - 1
         self.lag_rad = lag * (2 * math.pi * plane.defocus_m / wavelength_m)
 
-        # The fields are padded at their far ends, so the second half of that padding lies before them.
+        # Each sample's place from the fields' middle. The FFT pads at the far end and is periodic, so the
+        # second half of the padding stands for places before the first sample.
         axes = [
             (torch.arange(side) + (side - size) // 2) % side - (side - size) // 2 - (size - 1) / 2
             for size in fields.shape[1:]
@@ -117,10 +124,10 @@ class _TwoPlanes(nn.Module):
         return torch.exp(1j * (self.phases - tilt.view_as(self.phases)))
 
     def defocus_factor(self) -> Tensor:
-        return self.found_factor + 3 * self.unit * self.defocus / self.lag_rad.std()
+        return self.found_factor + _STEP_SCALE * self.unit * self.defocus / self.lag_rad.std()
 
     def correlation(self) -> Tensor:
-        turn = 3 * self.unit**2 * self.turn
+        turn = _STEP_SCALE * self.unit**2 * self.turn
         rotation = torch.stack([turn.cos(), turn.sin(), -turn.sin(), turn.cos()]).reshape(2, 2)
         shift_px = self.found_shift_px + self.unit * self.sample_px * self.shift
         seen, inside = _resample(self.frames, self.points_px @ rotation + shift_px)
@@ -140,7 +147,7 @@ def _resample(frames: Tensor, points_px: Tensor) -> tuple[Tensor, Tensor]:
     """The frames at `points_px` [row, column, 2] from their middle, and which points lie on them."""
     scaled = points_px / (torch.tensor(frames.shape[1:]) / 2)
     values = grid_sample(frames[None], scaled.flip(-1)[None], "bicubic", align_corners=False)[0]
-    return values, scaled.detach().abs().amax(-1) < 0.97
+    return values, scaled.detach().abs().amax(-1) < _INSIDE
 
 
 def _fluctuation(intensities: Tensor) -> Tensor:

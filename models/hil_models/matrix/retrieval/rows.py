@@ -21,7 +21,7 @@ MOMENTUM = 0.8
 STEPS_PER_ROUND = 3
 MAX_ROUNDS = 50
 RESTARTS = 4
-MIN_SAMPLING = 4
+MIN_SAMPLING = 4  # probes for each input; about this many are needed for intensities to fix a complex row
 MAX_PROBE_VALUES = 2**28
 GPU_BLOCK_VALUES = 2**26
 
@@ -29,6 +29,10 @@ CONVERGED_CHANGE = 0.01
 """A row is finished once a round changes its misfit by less than this share."""
 STALLED_MISFIT = 0.2
 """Rows fitted to noise, or caught in a false minimum, miss their amplitudes by about 0.3 or more."""
+# A row has also stalled if its misfit is over the median times the ratio, plus the margin.
+_STALLED_RATIO, _STALLED_MARGIN = 3, 0.01
+_NOISE_QUANTILE = 0.25  # of the rows' absolute errors, taken as the camera's noise
+_LEAST_CHANGE = 1e-4  # in the misfit, so that rounding cannot keep an exact row going
 
 
 @dataclass(frozen=True)
@@ -81,7 +85,7 @@ def retrieve(probes: ProbeOperator, frames: NDArray) -> Retrieval:
 
     @torch.inference_mode()
     def solve(rows: NDArray, attempt: int) -> None:
-        """From frames to answer in one piece, which stays in a core's cache."""
+        """Solve one block of rows, small enough for a core's cache, and keep those that improved."""
         intensities = torch.as_tensor(frames[:, rows].astype(np.float32, copy=False), device=probes.device)
         amplitudes = intensities.T.contiguous().clamp_(min=0).sqrt_()
         rms = amplitudes.norm(dim=1, keepdim=True) / probes.count**0.5
@@ -110,14 +114,18 @@ def retrieve(probes: ProbeOperator, frames: NDArray) -> Retrieval:
 
 
 def _stalled(misfit: NDArray, levels: NDArray) -> NDArray:
-    """The rows that miss their data by far more than most. A dim row misses by its noise, and is let be."""
+    """The rows that fit their data far worse than most, and so are worth starting again.
+
+    `levels` is each row's rms amplitude. A dim row fits badly because of noise, so it is left alone.
+    """
     lit = levels > 0
-    limit = min(3 * np.median(misfit[lit]) + 0.01, STALLED_MISFIT)
-    above_noise = misfit * levels > np.quantile((misfit * levels)[lit], 0.25)
+    limit = min(_STALLED_RATIO * np.median(misfit[lit]) + _STALLED_MARGIN, STALLED_MISFIT)
+    above_noise = misfit * levels > np.quantile((misfit * levels)[lit], _NOISE_QUANTILE)
     return np.flatnonzero((misfit > limit) & above_noise)
 
 
 def _polish(probes: ProbeOperator, amplitudes: Tensor, current: Tensor) -> tuple[Tensor, Tensor]:
+    """Gerchberg–Saxton steps from `current`. Returns coordinates [row, unknown] and misfits [row]."""
     current, previous = probes.adjoint(impose(probes.forward(current), amplitudes)), current
     before = _misfit(probes, current)
     found, misfits = torch.empty_like(current), torch.empty_like(before)
@@ -128,7 +136,7 @@ def _polish(probes: ProbeOperator, amplitudes: Tensor, current: Tensor) -> tuple
             current, previous = probes.adjoint(impose(fields, amplitudes)), current
         misfit = _misfit(probes, current)
         found[active], misfits[active] = current, misfit
-        moving = (misfit - before).abs() > CONVERGED_CHANGE * before + 1e-4
+        moving = (misfit - before).abs() > CONVERGED_CHANGE * before + _LEAST_CHANGE
         if not moving.any():
             break
         active, amplitudes, current, previous, before = (

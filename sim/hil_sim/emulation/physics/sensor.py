@@ -12,7 +12,7 @@ from hil_sim.noise import keyed_rng, standard_normal
 
 Image = NDArray[np.float32]
 
-_SMOOTH_VARIANCE = 40.0
+_SMOOTH_VARIANCE = 40.0  # in electrons²; from here up, a skewed normal draw stands in for a Poisson one
 
 
 def draw_electrons(mean: Image, read_noise_e: float, rng: np.random.Generator) -> Image:
@@ -62,7 +62,7 @@ class Sensor:
     ) -> "Sensor":
         rows, columns = Region(*(binning * value for value in region)).slices
         draws = np.empty((3, region.height * binning, region.width * binning), np.float32)
-        # Keyed by row, so that a pixel keeps its character in any window.
+        # Each sensor row has its own generator, so that a pixel has the same flaws in any window.
         for row in range(rows.start, rows.stop):
             rng = keyed_rng(seed, f"{name} pixels", row)
             draws[:2, row - rows.start] = standard_normal(rng, (2, spec.shape[1]))[:, columns]
@@ -78,10 +78,12 @@ class Sensor:
         )
 
     def expose(self, photons: Image, exposure_s: float, rng: np.random.Generator) -> NDArray[np.uint16]:
+        """Counts [row, column], from the mean number of `photons` on each pixel during the exposure."""
         spec, truth = self.spec, self.truth
         mean = photons * self.efficiency + self.dark_current_e_per_s * np.float32(exposure_s)
         well_e = spec.well_e * self.binning**2
-        np.minimum(mean, 2 * well_e + 100, out=mean)  # far past saturation, and Poisson's limit is finite
+        # NumPy refuses a huge Poisson mean. A pixel this far past its well saturates whatever is drawn.
+        np.minimum(mean, 2 * well_e + 100, out=mean)
         noise_e = (spec.read_noise_e if truth.read_noise_e is None else truth.read_noise_e) * self.binning
         if truth.shot_noise:
             electrons = draw_electrons(mean, noise_e, rng)
