@@ -13,7 +13,7 @@ from hil_devices.clock import Clock
 from hil_devices.contracts import Codes, Planes, Region
 from hil_devices.errors import DeviceError, InputError
 
-Method = Callable[..., Any]
+Bound = Callable[..., Any]
 
 
 @dataclass(frozen=True)
@@ -98,7 +98,7 @@ class BenchState:
                 return partial(self._upset, device, attribute)
         return partial(self._set, device, name, attribute) if name in _SETTERS else attribute
 
-    def _command(self, device: str, method: Method, /, *arguments: Any, **keywords: Any) -> Any:
+    def _command(self, device: str, method: Bound, /, *arguments: Any, **keywords: Any) -> Any:
         self.changes[device] += 1
         self.caller = threading.get_ident()
         try:
@@ -111,7 +111,7 @@ class BenchState:
         self.showing.pop(device, None)
         self._doubtful |= {key for key in self._applied if key[0] == device}
 
-    def _upset(self, device: str, method: Method, /, *arguments: Any, **keywords: Any) -> Any:
+    def _upset(self, device: str, method: Bound, /, *arguments: Any, **keywords: Any) -> Any:
         """A command after which nothing is known of the device."""
         self._doubt(device)
         return self._command(device, method, *arguments, **keywords)
@@ -120,19 +120,19 @@ class BenchState:
         self._applied[device, setter] = value
         self._doubtful.discard((device, setter))
 
-    def _set(self, device: str, setter: str, method: Method, /, *arguments: Any, **keywords: Any) -> Any:
+    def _set(self, device: str, setter: str, method: Bound, /, *arguments: Any, **keywords: Any) -> Any:
         applied = self._command(device, method, *arguments, **keywords)
         self._note(device, setter, applied)
         if setter in ("set_emission", "set_open"):
             self.left_dark.discard(device)
         return applied
 
-    def _set_window(self, camera: str, method: Method, region: Region, binning: int = 1) -> Region:
+    def _set_window(self, camera: str, method: Bound, region: Region, binning: int = 1) -> Region:
         applied = self._command(camera, method, Region(*region), binning)
         self._note(camera, "set_window", (applied, binning))
         return applied
 
-    def _set_exposure(self, camera: str, method: Method, exposure_s: float) -> float:
+    def _set_exposure(self, camera: str, method: Bound, exposure_s: float) -> float:
         # A camera may round an exposure to just outside its range. To get it back, ask as before.
         shortest_s, longest_s = self._raw[camera].spec.exposure_range_s
         if not shortest_s <= exposure_s <= longest_s:
@@ -142,15 +142,15 @@ class BenchState:
             self._asked_exposures_s[camera, applied_s] = exposure_s
         return applied_s
 
-    def _show_codes(self, slm: str, method: Method, codes: Codes, region: Region) -> None:
+    def _show_codes(self, slm: str, method: Bound, codes: Codes, region: Region) -> None:
         self._send(slm, method, SlmPattern(codes, region).fixed(slm))
 
     def _show_planes(
-        self, dmd: str, method: Method, planes: Planes, durations_s: Sequence[float], region: Region
+        self, dmd: str, method: Bound, planes: Planes, durations_s: Sequence[float], region: Region
     ) -> tuple[float, ...]:
         return self._send(dmd, method, DmdPattern(planes, durations_s, region).fixed(dmd))
 
-    def _send(self, panel: str, show: Method, pattern: Pattern) -> Any:
+    def _send(self, panel: str, show: Bound, pattern: Pattern) -> Any:
         if isinstance(pattern, SlmPattern):
             applied_s = self._command(panel, show, pattern.codes, pattern.region)
         else:
@@ -159,12 +159,12 @@ class BenchState:
         self.showing[panel] = Showing(pattern, self.clock.now(), period_s)
         return applied_s
 
-    def _read_meter(self, meter: str, method: Method) -> float:
+    def _read_meter(self, meter: str, method: Bound) -> float:
         if self.last_applied(meter, "set_wavelength") is None:
             self.tune_meter(meter)
         return self._detect(meter, method)
 
-    def _detect(self, detector: str, method: Method) -> Any:
+    def _detect(self, detector: str, method: Bound) -> Any:
         """A pattern is there to be seen, so a reading that could only be noise is refused."""
         self.caller = threading.get_ident()
         if self.left_dark and self.showing:

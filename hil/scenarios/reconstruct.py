@@ -29,7 +29,7 @@ from hil.procedures.fibre.targets import IMAGE_SPAN
 from hil.results.outcome import Exhibit, Images, Outcome
 from hil_models.datasets import load_images
 from hil_models.datasets.copies import fingerprints, originals
-from hil_models.imaging import pictures
+from hil_models.imaging import synthetic
 from hil_models.imaging.choices import IMAGE_SIDE
 from hil_models.imaging.networks import PAPER_BLOCKS, Design, memory_needs
 from hil_models.imaging.reconstructors import Reconstructor
@@ -58,7 +58,7 @@ def reconstruct(bench: Bench, options: ReconstructOptions) -> Outcome:
         prefix: choose_images(bench, source, options.count, "test images", trained_on)
         for prefix, source in sources.items()
     }
-    tests |= {"drawings_": pictures.drawings(), "animation_": pictures.animation()}
+    tests |= {"drawings_": synthetic.drawings(), "animation_": synthetic.animation()}
     test, *others = sources.values()
     outcome = Outcome({})
     outcome.notes.append(f"Tested on {len(tests[''])} images from {test.source}, as {options.task}.")
@@ -122,7 +122,7 @@ def _examples(bench: Bench, options: ReconstructOptions) -> Examples:
         return Examples.drawn(bench, load_images(options.data, "train", side=IMAGE_SIDE), options.train_count)
     panel = fibre_panel(bench)
     inputs_across = footprint(bench.file, panel.name).diameter_px / panel.input_px
-    waves = pictures.plane_waves(options.train_count, IMAGE_SPAN * inputs_across / 2, bench.seed)
+    waves = synthetic.plane_waves(options.train_count, IMAGE_SPAN * inputs_across / 2, bench.seed)
     return Examples(waves, originals(waves), "plane waves")
 
 

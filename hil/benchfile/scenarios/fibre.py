@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from hil_devices.settings import Count, File, Flag, Positive, Settings, Whole
-from hil_models.imaging.choices import IMAGE_SIDE, Method, Task
+from hil_models.imaging.choices import IMAGE_SIDE, NetworkKind, Task
 from hil_models.matrix.bases import BasisName
 
 MatrixMethod = Literal["holography", "phase-stepping", "intensity"]
@@ -85,7 +85,7 @@ class ReconstructOptions(NetworkOptions):
     """Test images from each set, drawn at random if there are more."""
     task: Task = "amplitude"
     """Whether an image's greys are the field's amplitude, or its phase from 0 to π."""
-    method: Method = "refined"
+    method: NetworkKind = "refined"
     """`refined` is the `dense` answer, improved through the measured matrix."""
     pairs: Literal["matrix", "camera"] = "matrix"
     """Compute the training speckle through the measured matrix, or show every training image."""

@@ -21,11 +21,11 @@ from hil.results.outcome import Curves, Exhibit
 from hil_devices.errors import InputError
 from hil_models.datasets import ImageSet, load_images
 from hil_models.datasets.copies import NO_IMAGES, Fingerprints, fingerprints, originals, unseen
-from hil_models.imaging.choices import IMAGE_SIDE, Method
+from hil_models.imaging.choices import IMAGE_SIDE, NetworkKind
 from hil_models.imaging.networks import PAPER_BLOCKS, PAPER_WIDTH, Design
-from hil_models.imaging.pictures import varied
 from hil_models.imaging.projector import Projector
 from hil_models.imaging.reconstructors import Reconstructor
+from hil_models.imaging.synthetic import varied
 from hil_models.learning.training import History, Recipe
 from hil_models.learning.weights import Weights, differences, load_weights, weights_bytes
 
@@ -35,7 +35,7 @@ _DENSE_WIDTH = 512
 _WINDOW_OVER_CORE = 1.5
 
 
-def design_of(options: NetworkOptions, method: Method, side: int) -> Design:
+def design_of(options: NetworkOptions, method: NetworkKind, side: int) -> Design:
     width = options.width or (PAPER_WIDTH if method in PAPER_BLOCKS else _DENSE_WIDTH)
     return Design(method, width, options.blocks or PAPER_BLOCKS.get(method, 0), side)
 

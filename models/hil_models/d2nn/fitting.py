@@ -12,7 +12,7 @@ from torch import Tensor
 from hil_devices.codecs import GammaTable
 from hil_devices.contracts import Codes
 from hil_models.d2nn.optics import Optics
-from hil_models.d2nn.panel import FLATNESS_TERMS, Panel
+from hil_models.d2nn.slm_response import FLATNESS_TERMS, SlmResponse
 from hil_sim.optics.grid import Grid
 
 GAMMA_TERMS = 7
@@ -20,12 +20,19 @@ GAMMA_TERMS = 7
 
 # Each unknown is counted in a unit that changes the frames by a percent or so.
 _GAP_SHARE, _OFFSET_PX, _TURN_PX, _PHASE_RAD, _AMPLITUDE, _VARIANCE = 3e-4, 0.05, 0.1, 0.02, 0.01, 0.01
-_DAMPING, _STEPS_PER_ROUND = 3e-4, 12
-_PANEL_UNKNOWNS = GAMMA_TERMS + len(FLATNESS_TERMS) + 3
+_DAMPING = 3e-4  # at the start of a round, as a share of the squared misfit
+_STEPS_PER_ROUND = 12
+_PANEL_UNKNOWNS = GAMMA_TERMS + len(FLATNESS_TERMS) + 3  # the unmodulated field takes two, crosstalk one
+_EASE, _STIFFEN = 0.3, 5  # factors on the damping after a step that helps, and after one that does not
+_LEAST_GAIN = 0.001  # a step that removes less of the squared misfit has converged, if it was hardly damped
+_SLIGHT_DAMPING_RATIO = 30  # "hardly damped" is this many times below the round's first damping
+_STALLED_SHARE = 0.8  # a round that leaves more of the squared misfit is the last
+_INTENSITY_FLOOR = 0.1  # as a share of a frame's mean
+_MAX_UNMODULATED, _MAX_CROSSTALK_PX = 0.5, 4  # keep a wild trial step physical
 
 
 @dataclass(frozen=True)
-class Probes:
+class ProbeFrames:
     """What the panels showed, and what the camera saw."""
 
     mirrors: NDArray[np.bool_]
@@ -34,7 +41,7 @@ class Probes:
     """For each SLM, [frame, row, column]."""
     frames: NDArray[np.float32]
 
-    def transmission(self, layer: int, panel: Panel) -> Tensor:
+    def transmission(self, layer: int, panel: SlmResponse) -> Tensor:
         return panel.transmission(
             torch.from_numpy(panel.gamma.phase_rad.astype(np.float32)[self.codes[layer]])
         )
@@ -50,14 +57,14 @@ class Probes:
         return float((_amplitudes(self.predicted(optics)) - measured).std() / measured.std())
 
 
-def fit_optics(start: Optics, probes: Probes, rounds: int) -> Optics:
+def fit_optics(start: Optics, probes: ProbeFrames, rounds: int) -> Optics:
     """The gaps, poses and panels that best explain the probes, sought from `start`."""
     layers = len(start.layers)
     measured = _amplitudes(probes.frames)
     mirrors = torch.from_numpy(probes.mirrors)
 
     @lru_cache(maxsize=4 * layers)
-    def panel(layer: int, steps: tuple[float, ...]) -> tuple[Panel, Tensor]:
+    def panel(layer: int, steps: tuple[float, ...]) -> tuple[SlmResponse, Tensor]:
         varied = _varied_panel(start.panels[layer], np.array(steps))
         return varied, probes.transmission(layer, varied)
 
@@ -80,12 +87,19 @@ def fit_optics(start: Optics, probes: Probes, rounds: int) -> Optics:
 
 
 def _amplitudes(frames: NDArray) -> NDArray:
-    """A square root evens out shot noise, and a floor keeps it from magnifying read noise."""
-    return np.sqrt((frames / frames.mean((1, 2), keepdims=True) + 0.1).clip(0)).ravel()
+    """Frames [frame, row, column] as the flat vector that is fitted, each scaled by its own mean.
+
+    A square root evens out shot noise, and a floor keeps it from magnifying read noise.
+    """
+    return np.sqrt((frames / frames.mean((1, 2), keepdims=True) + _INTENSITY_FLOOR).clip(0)).ravel()
 
 
 def _least_squares(misfit: Callable[[NDArray], NDArray], unknowns: int, rounds: int) -> NDArray:
-    """Levenberg–Marquardt. A Jacobian by differences is dear, so Broyden's update makes it last a round."""
+    """The point that minimises the squares of `misfit`, by Levenberg–Marquardt steps from zero.
+
+    A Jacobian by finite differences costs one run of the model for each unknown. So it is taken once a round,
+    and kept up to date between steps by Broyden's rank-one update.
+    """
     point = np.zeros(unknowns)
     errors = misfit(point)
     for _ in range(rounds):
@@ -99,10 +113,10 @@ def _least_squares(misfit: Callable[[NDArray], NDArray], unknowns: int, rounds: 
             gain = 1 - (trial @ trial) / (errors @ errors)
             if gain > 0:
                 point, errors = point + step, trial
-            damping *= 0.3 if gain > 0 else 5
-            if 0 < gain < 0.001 and damping < _DAMPING * before / 30:
+            damping *= _EASE if gain > 0 else _STIFFEN
+            if 0 < gain < _LEAST_GAIN and damping < _DAMPING * before / _SLIGHT_DAMPING_RATIO:
                 break
-        if errors @ errors > 0.8 * before:
+        if errors @ errors > _STALLED_SHARE * before:
             break
     return point
 
@@ -113,7 +127,7 @@ def _varied_grid(grid: Grid, steps: NDArray) -> Grid:
     return replace(grid, centre_m=(row, column), rotation_rad=grid.rotation_rad + turn)
 
 
-def _varied_panel(panel: Panel, steps: NDArray) -> Panel:
+def _varied_panel(panel: SlmResponse, steps: NDArray) -> SlmResponse:
     gamma, flatness, (real, imaginary, variance) = np.split(steps, [GAMMA_TERMS, -3])
     table = panel.gamma.phase_rad
     # Higher degrees count for less, so that damping keeps the table smooth until the frames ask for more.
@@ -122,10 +136,10 @@ def _varied_panel(panel: Panel, steps: NDArray) -> Panel:
     plain = np.sqrt(panel.unmodulated) * np.exp(1j * panel.unmodulated_rad) + _AMPLITUDE * (
         real + 1j * imaginary
     )
-    return Panel(
+    return SlmResponse(
         GammaTable(table + change - change[0]),
         tuple((panel.flatness_rad + _PHASE_RAD * flatness).tolist()),
-        min(0.5, float(abs(plain) ** 2)),
+        min(_MAX_UNMODULATED, float(abs(plain) ** 2)),
         float(np.angle(plain)),
-        float(np.sqrt(min(abs(panel.crosstalk_px**2 + _VARIANCE * variance), 16))),
+        float(np.sqrt(min(abs(panel.crosstalk_px**2 + _VARIANCE * variance), _MAX_CROSSTALK_PX**2))),
     )

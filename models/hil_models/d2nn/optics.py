@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hil_devices.codecs import Schedule, grey_to_planes, plane_weights, quantise_grey
-from hil_models.d2nn.panel import Panel
+from hil_models.d2nn.slm_response import SlmResponse
 from hil_sim.optics.grid import Grid
 from hil_sim.optics.propagation import transfer
 from hil_sim.optics.rays import gap
@@ -20,14 +20,14 @@ from hil_sim.optics.separable import Transfer
 
 @dataclass(frozen=True)
 class Optics:
-    """The windows in use, in the frame of the DMD's, which is centred on the axis."""
+    """The model of one bench. Its grids are the windows in use, placed relative to the DMD's centre."""
 
     wavelength_m: float
     dmd: Grid
     layers: tuple[Grid, ...]
     camera: Grid
     gaps_m: tuple[float, ...]
-    panels: tuple[Panel, ...]
+    panels: tuple[SlmResponse, ...]
     dmd_leak: float = 0.0
     """The amplitude from a mirror that is off, over one that is on."""
 
@@ -87,7 +87,7 @@ class Encoding:
         return grey_to_planes(greys[None], self.levels, self.schedule)[:, 0]
 
     def owners(self, mirrors: int) -> NDArray[np.int64]:
-        """The image pixel that each of a row of mirrors shows."""
+        """For each mirror of a row of `mirrors`, the index of the image pixel in which its centre lies."""
         return (2 * np.arange(mirrors) + 1) * self.side // (2 * mirrors)
 
     def planes(self, images: NDArray[np.uint8], shape: tuple[int, int]) -> NDArray[np.bool_]:

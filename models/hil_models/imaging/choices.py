@@ -3,5 +3,5 @@
 from typing import Literal
 
 Task = Literal["amplitude", "phase"]
-Method = Literal["refined", "dense", "linear", "vgg", "resnet"]
+NetworkKind = Literal["refined", "dense", "linear", "vgg", "resnet"]
 IMAGE_SIDE = 28

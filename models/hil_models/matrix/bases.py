@@ -8,23 +8,26 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import linalg
 
-from hil_models.matrix.transmission import Complex, Mask
+from hil_models.matrix.transmission import Complex, Selection
 
 BasisName = Literal["plane-wave", "hadamard", "pixel"]
 
 
 @dataclass(frozen=True)
 class Basis:
-    """Probes whose columns are orthogonal. A phase-only panel cannot turn an input off, so inputs that a
-    probe does not address (0) rest at fixed phases, and stepping the probe's phase tells their light apart.
+    """Input patterns that form a matrix with orthogonal columns, so that `solve` needs no inverse.
+
+    A phase-only panel cannot turn an input off. So the inputs that a probe does not address (0) rest at fixed
+    phases, and stepping the probe's phase tells its light from theirs.
     """
 
     probes: Complex
     """[probe, input], each of modulus 1 or 0."""
     rest: Complex
-    """[input]"""
+    """[input]: the field of each input while it is not addressed."""
 
     def phases(self, probe: int, step_rad: float) -> NDArray[np.float32]:
+        """The phase of each input in radians, with the addressed ones advanced by `step_rad`."""
         vector = self.probes[probe]
         return np.angle(np.where(vector != 0, vector * np.complex64(np.exp(1j * step_rad)), self.rest))
 
@@ -36,11 +39,14 @@ class Basis:
 
 def step_angles(steps: int) -> NDArray[np.float64]:
     """Evenly spaced phases, taken about a quarter turn apart so that slow noise does not follow them."""
+    # A stride that shares no factor with `steps` visits every phase once.
     stride = next(stride for stride in range(max(1, steps // 4), steps + 1) if math.gcd(stride, steps) == 1)
     return 2 * np.pi * (stride * np.arange(steps) % steps) / steps
 
 
-def make_basis(name: BasisName, inputs: Mask, rest: Complex, addressed: Mask | None = None) -> Basis:
+def make_basis(
+    name: BasisName, inputs: Selection, rest: Complex, addressed: Selection | None = None
+) -> Basis:
     """A basis for the `addressed` part of the `inputs`, both masks on the panel's grid of macro-pixels."""
     addressed = inputs if addressed is None else addressed
     columns = addressed[inputs]
