@@ -43,7 +43,7 @@ def errors(seed: int) -> list[float]:
     start_m = -np.array(file.devices["dmd"].truth.offset_px) * file.devices["dmd"].spec.pitch_m
     position_m, slope, bent, straight, gammas = start_m, np.zeros(2), [], [], []
     for mount, grid, length_m in zip(found.rig.aligned, found.optics.aligned, gaps_m, strict=True):
-        device = bench.devices[mount.name]
+        device = hil.emulators_of(bench)[mount.name]
         position_m = position_m + slope * length_m
         mounted_m = np.array(device.truth.offset_px) * device.spec.pitch_m
         for kind, axis_m in ((bent, position_m), (straight, start_m)):

@@ -16,11 +16,16 @@ def figures(seed, letters, digits):
         prediction = bench.run("tm").metrics["prediction_correlation"]
         link, tm = current_matrix(bench)
         truth = true_matrix(
-            bench.slm, "camera", link.region, link.inputs, link.outputs, bench.kept["matrix"][1]
+            hil.emulators_of(bench)["slm"],
+            "camera",
+            link.region,
+            link.inputs,
+            link.outputs,
+            bench.kept["matrix"][1],
         )
         return {
             "Gamma table against truth, rad rms": np.mean(
-                (bench.gamma["slm"].phase_rad - bench.slm.response) ** 2
+                (bench.gamma["slm"].phase_rad - hil.emulators_of(bench)["slm"].response) ** 2
             )
             ** 0.5,
             "Matrix against truth, complex correlation": complex_correlation(tm.matrix, truth),

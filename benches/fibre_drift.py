@@ -22,11 +22,13 @@ def emulated(preset: str, bumps: list[float]) -> None:
         result = bench.run("drift")
         print("one hour:", ", ".join(f"{name} {value:.4f}" for name, value in result.metrics.items()))
         link, (tm, time_s) = calibrated_link(bench), bench.kept["matrix"]
-        truth = true_matrix(bench.slm, bench.camera.name, link.region, link.inputs, link.outputs, time_s)
+        truth = true_matrix(
+            hil.emulators_of(bench)["slm"], bench.camera.name, link.region, link.inputs, link.outputs, time_s
+        )
         print(f"the refreshed matrix against truth: {complex_correlation(tm.matrix, truth):.4f}", flush=True)
         for correlation in bumps:
             bench.sentinel.check()
-            bench.slm.world.planes["fibre"].bump(bench.clock.now(), correlation)
+            hil.emulators_of(bench)["slm"].world.planes["fibre"].bump(bench.clock.now(), correlation)
             bench.sentinel.accept_drift()
             stale = check_prediction(link, tm)[0]
             tm = refresh(link, tm, matrix_options(bench))

@@ -15,11 +15,11 @@ from hil.bench.bench import Bench
 from hil.bench.patterns import SlmPattern
 from hil.runs.opening import open_bench
 from hil.runs.verdict import run_on
-from hil_devices.checks import check_codes
 from hil_devices.clock import WallClock
 from hil_devices.contracts import Region
 from hil_devices.drivers.camera import CameraDriver
 from hil_devices.drivers.options import DriverOptions
+from hil_devices.kinds.slm import check_codes
 
 PATTERN, FRAME = (512, 512), (256, 256)
 OVERRIDES = {

@@ -3,11 +3,15 @@
 import time
 from typing import Protocol
 
+from hil_devices.marks import passing, reading
+
 
 class Clock(Protocol):
+    @reading
     def now(self) -> float:
         """Seconds since the clock was made."""
 
+    @passing
     def sleep(self, duration_s: float) -> None:
         """Let at least `duration_s` pass. A negative duration is no wait."""
 

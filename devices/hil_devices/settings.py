@@ -20,6 +20,7 @@ Flag = Annotated[bool, Field(strict=True)]
 
 # Wide enough for any bench, and narrow enough to catch most numbers that were typed in another unit.
 Pitch = Annotated[float, Field(strict=True, ge=1e-8, le=1e-3)]
+PixelPitch = Annotated[Pitch, Field(ge=1e-7)]
 Waist = Annotated[float, Field(strict=True, ge=1e-7, le=0.1)]
 Wavelength = Annotated[float, Field(strict=True, ge=1e-7, le=3e-5)]
 Power = Annotated[float, Field(strict=True, ge=1e-15, le=1e3)]
@@ -38,6 +39,10 @@ class Settings(BaseModel):
     model_config = ConfigDict(
         frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
     )
+
+
+Spec = Settings
+"""A kind's datasheet figures. What a device really does has to be calibrated."""
 
 
 def _existing(path: Path, info: ValidationInfo) -> Path:

@@ -12,9 +12,20 @@ import numpy as np
 from hil.bench.darkness import Darkness
 from hil.bench.dips import FEWEST_FRAMES, dim_frames, odd_frames
 from hil.bench.events import log
-from hil.bench.patterns import DmdPattern, Pattern, SlmPattern, Step, look_alike, patterns_of
+from hil.bench.patterns import (
+    Change,
+    Command,
+    DmdPattern,
+    Pattern,
+    SlmPattern,
+    Step,
+    changes_of,
+    look_alike,
+    target_of,
+)
 from hil.bench.state import BenchState
 from hil.bench.views import Views
+from hil.benchfile.validation import choose
 from hil_devices.contracts import Frames
 from hil_devices.errors import BenchError, DeviceError, DeviceTimeoutError, InputError
 from hil_sim.layout.parts import Reference
@@ -25,7 +36,9 @@ BLOCK_FRAMES = 256
 BLOCK_BYTES = 2**26
 _AVERAGING_PIXELS = 256  # with fewer, a frame's total changes with every grain and fringe
 
-FixedStep = list[Pattern]
+_NOT_IN_STEPS = ("show", "play", "set_emission", "set_open")
+
+FixedStep = list[Change]
 """A step whose patterns are our own copies, each with its panel's name."""
 
 
@@ -43,6 +56,12 @@ class Acquirer:
         self._newest: dict[str, np.ndarray] = {}
         self._brightest: dict[str, tuple[object, FixedStep, float]] = {}
         """For each camera's last block: the bench's settings, the brightest step, and its total."""
+        self._lasting: Command | None = None
+        """An action in the present block that must not be repeated, such as a relative move."""
+        self.stepped: set[tuple[str, str]] = set()
+        """The settings that steps have changed."""
+        self.after_command: Callable[[str], None] = lambda device: None
+        """Waits until a device has followed a step's command."""
         self.noisy: set[str] = set()
         """The cameras known to have noise, whose frames therefore never repeat."""
         self.retries: list[str] = []
@@ -54,17 +73,54 @@ class Acquirer:
 
     def fix(self, step: Step) -> FixedStep:
         """Take a step's pixels as they are now."""
-        return [pattern.fixed(self.panel_of(pattern)) for pattern in patterns_of(step)]
+        return [
+            self._allowed(change) if isinstance(change, Command) else change.fixed(self.panel_of(change))
+            for change in changes_of(step)
+        ]
+
+    def _allowed(self, command: Command) -> Command:
+        marks = choose(self._state.marks, command.device, "a command's device")
+        mark = choose(marks, command.method, f"{command.device}: the method")
+        if (
+            command.method in _NOT_IN_STEPS
+            or command.device in self._state.file.detectors
+            or mark.role == "reading"
+        ):
+            raise InputError(
+                f"{command.device}.{command.method} cannot be part of a step. Use a pattern for a panel, "
+                "bench.set_view for a detector, and bench.lighting for the light"
+            )
+        return command
 
     def show(self, step: Step) -> None:
         self._send(self.fix(step))
 
-    def _send(self, step: Iterable[Pattern]) -> None:
-        """Send the patterns that are not up already."""
-        for pattern in step:
-            showing = self._state.showing.get(panel := str(pattern.device))
-            if showing is None or not look_alike(showing.pattern, pattern):
-                self._state.send(panel, pattern)
+    def _send(self, step: Iterable[Change]) -> None:
+        """Give a step's commands, and send those of its patterns that are not up already."""
+        for change in step:
+            device, method = target = target_of(change)
+            if isinstance(change, Command):
+                if self._state.marks[device][method].lasts:
+                    self._lasting = change
+                else:
+                    self.stepped.add(target)
+                getattr(self._state.devices[device], method)(*change.arguments, **change.keywords)
+                self.after_command(device)
+            elif (showing := self._state.showing.get(device)) is None or not look_alike(
+                showing.pattern, change
+            ):
+                self._state.send(device, change)
+
+    def present(self) -> FixedStep:
+        """The step that leads back to the bench as it is now."""
+        return [*self._state.patterns().values(), *self._state.settings.values()]
+
+    def restore(self, present: Iterable[Change]) -> None:
+        """Go back to an earlier `present`, as far as steps can have changed it."""
+        self._send(self._changeable(present))
+
+    def _changeable(self, changes: Iterable[Change]) -> FixedStep:
+        return [each for each in changes if not isinstance(each, Command) or target_of(each) in self.stepped]
 
     def settle(self, wait_s: float | None = None) -> None:
         """Let each panel have its own wait since its last pattern, or else `wait_s`."""
@@ -75,26 +131,26 @@ class Acquirer:
         self._clock.sleep(max(settled_s, default=0.0) - self._clock.now())
 
     @contextmanager
-    def keeping_patterns(self) -> Iterator[None]:
-        """Put back afterwards what the panels show now."""
-        before = self._state.patterns().values()
+    def restoring(self) -> Iterator[None]:
+        """Put back afterwards what the panels show now, and any setting that a step changes."""
+        before = self.present()
         try:
             yield
         except BenchError:
             with suppress(DeviceError):
-                self._send(before)
+                self.restore(before)
             raise
-        self._send(before)
+        self.restore(before)
 
     def blocks(self, steps: Iterable[Step], camera: str, settle_s: float | None = None) -> Iterator[Frames]:
         return (self.take(block, camera, settle_s) for block in self.split(steps, camera))
 
     def split(self, steps: Iterable[Step], camera: str) -> Iterator[Iterator[FixedStep]]:
         """The steps in blocks, each of which must be taken before the next is asked for."""
-        fixed = self._fixed_steps([steps] if isinstance(steps, SlmPattern | DmdPattern) else steps)
+        fixed = self._fixed_steps([steps] if isinstance(steps, Change) else steps)
         for first in fixed:
             frame_bytes = 2 * math.prod(self._views.get(camera).region.shape)
-            step_bytes = sum(pattern.pixels.nbytes for pattern in first)
+            step_bytes = sum(change.pixels.nbytes for change in first if not isinstance(change, Command))
             size = min(BLOCK_FRAMES, max(1, BLOCK_BYTES // (frame_bytes + step_bytes)))
             yield chain([first], islice(fixed, size - 1))
 
@@ -117,7 +173,7 @@ class Acquirer:
         dark: Darkness | None = None,
     ) -> Frames:
         """One block's frames, taken again after a transient fault. With `dark`, a dip in the light is one."""
-        before, taken = self._state.patterns().values(), list[FixedStep]()
+        before, taken, self._lasting = self.present(), list[FixedStep](), None
 
         def replayable() -> Iterator[FixedStep]:
             yield from tuple(taken)
@@ -128,14 +184,17 @@ class Acquirer:
         for attempt in range(self._settings.retries + 1):
             try:
                 if attempt:
-                    self._send(before)
+                    self.restore(before)
                 frames = self._checked(self._take(replayable(), camera, settle_s), camera)
                 if attempt == self._settings.retries:  # the change has lasted, so other guards must name it
                     self._brightest.pop(camera, None)
-                if dark:
-                    self._confirm_totals(frames, [list(before), *taken], camera, dark)
+                if dark and not self._lasting:
+                    self._confirm_totals(frames, [self._changeable(before), *taken], camera, dark)
                 break
             except (TransientError, DeviceTimeoutError) as error:
+                if self._lasting:
+                    moved = ".".join(target_of(self._lasting))
+                    raise type(error)(f"{error} (not retried, since {moved} cannot be repeated)") from None
                 if attempt == self._settings.retries:
                     raise type(error)(f"{error} (still so after {attempt} retries)") from None
                 self.note_retry(error)
@@ -147,10 +206,10 @@ class Acquirer:
         """`history` is what was up before the block, and then each of its steps."""
 
         def whole_step(index: int) -> FixedStep:
-            """A step leaves out the panels that keep their pattern."""
+            """A step leaves out what stays as it was."""
             if index == len(frames):
                 return earlier_step
-            return list({pattern.device: pattern for pattern in chain(*history[: index + 2])}.values())
+            return list({target_of(change): change for change in chain(*history[: index + 2])}.values())
 
         state, totals, is_small = self._state, dark.totals(frames.pixels), dark.mean.size < _AVERAGING_PIXELS
         if is_small and any(
@@ -171,7 +230,7 @@ class Acquirer:
             totals = np.append(totals, earlier_total) if then == settings else totals
             allowed = dim_frames(totals, len(frames), noise)
         if allowed:
-            with self.keeping_patterns():
+            with self.restoring():
                 again = dark.totals(self.take(map(whole_step, allowed), camera).pixels)
             for (index, change), total in zip(allowed.items(), again, strict=True):
                 if abs(total - totals[index]) > change:
@@ -254,7 +313,7 @@ class Acquirer:
     def _play(self, sequence: Sequence[DmdPattern], pacer: str, name: str) -> list[Frames]:
         dmd, camera, view = self._state.devices[pacer], self._state.devices[name], self._views.get(name)
         first = sequence[0]
-        rest_s = view.region.height * view.binning * camera.spec.line_time_s + 1e-3
+        rest_s = view.region.height * view.binning * getattr(camera.spec, "line_time_s", 0.0) + 1e-3
         size = max(1, min(self._settings.chunk, dmd.spec.max_planes // len(first.planes)))
         self.settle()
         camera.arm(external=True)

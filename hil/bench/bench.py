@@ -11,7 +11,7 @@ from hil.bench.acquisition import Acquirer
 from hil.bench.guards.levels import check_saturation
 from hil.bench.guards.sentinel import Sentinel
 from hil.bench.lighting import Lighting
-from hil.bench.patterns import DmdPattern, SlmPattern, Step, enlarge
+from hil.bench.patterns import Change, SlmPattern, Step, enlarge
 from hil.bench.snapshots import Snapshots
 from hil.bench.state import BenchState
 from hil.bench.views import Views
@@ -23,8 +23,13 @@ from hil.results.outcome import Exhibit
 from hil.results.result import Result
 from hil_devices.clock import Clock
 from hil_devices.codecs import TAU, GammaTable
-from hil_devices.contracts import Camera, Dmd, Frames, Laser, PhaseModulator, PowerMeter, Region
+from hil_devices.contracts import Frames, Region
 from hil_devices.errors import InputError
+from hil_devices.kinds.camera import Camera
+from hil_devices.kinds.dmd import Dmd
+from hil_devices.kinds.laser import Laser
+from hil_devices.kinds.meter import PowerMeter
+from hil_devices.kinds.slm import PhaseModulator
 from hil_sim.noise import keyed_rng
 
 Runner = Callable[["Bench", str | Scenario, Mapping[str, Any], Path | str | None], Result]
@@ -70,6 +75,7 @@ class Bench:
         self.acquirer = Acquirer(self.state, views, self.settle_s)
         self.ask = self.acquirer.ask
         self.lighting = Lighting(self.state, self.ask)
+        self.acquirer.after_command = self.lighting.wait_for
         self.snapshots = Snapshots(views, self.acquirer, self.lighting)
         self.sentinel = Sentinel(self.state, views, self.acquirer, self.lighting, self.snapshots)
         for name, entry in file.devices.items():
@@ -142,7 +148,7 @@ class Bench:
 
     def dark(self, camera: str | None = None) -> NDArray[np.float32]:
         """The mean frame without light at the present settings, measured when first needed."""
-        return self.snapshots.dark(self.name_of("camera", camera)).mean
+        return self.snapshots.dark(self.file.detector(camera)).mean
 
     def show(self, step: Step) -> None:
         """Put patterns up without taking a frame, and wait until they have settled."""
@@ -151,7 +157,7 @@ class Bench:
 
     def snap(self, steps: Iterable[Step], camera: str | None = None, settle_s: float | None = None) -> Frames:
         """A few frames that may be dark or saturated, for the steps that find out how bright the light is."""
-        return self.snapshots.lit(steps, self.name_of("camera", camera), settle_s)
+        return self.snapshots.lit(steps, self.file.detector(camera), settle_s)
 
     def acquire(
         self,
@@ -168,7 +174,7 @@ class Bench:
             label: Shows a progress bar, over `count` steps if they are a generator.
             saturated: The share of pixels that may saturate on average. One frame may have ten times that.
         """
-        if isinstance(steps, SlmPattern | DmdPattern):
+        if isinstance(steps, Change):
             steps = [steps]
         if isinstance(steps, Sequence):  # the caller may edit it before the stream gets there
             copies = {key: self.acquirer.fix(step) for key, step in {id(s): s for s in steps}.items()}
@@ -187,7 +193,7 @@ class Bench:
         saturated: float = _SATURATED,
     ) -> Iterator[tuple[Frames, NDArray[np.float32]]]:
         """Each block, with its dark frame."""
-        name = self.name_of("camera", camera)
+        name = self.file.detector(camera)
         total, done = len(steps) if isinstance(steps, Sized) else count, 0
         guards = self.file.acquisition.guards
         for block in self.acquirer.split(steps, name):
@@ -205,7 +211,7 @@ class Bench:
     def measure(
         self, steps: Iterable[Step], camera: str | None = None, **options: Any
     ) -> NDArray[np.float32]:
-        """All of `acquire`'s frames [step, row, column], less the dark frame."""
+        """All of `acquire`'s frames [step, row, column], or a photodiode's [step], less the dark frame."""
         blocks = [frames.pixels - dark for frames, dark in self._stream(steps, camera, **options)]
         return np.concatenate(blocks) if blocks else np.empty((0, *self.dark(camera).shape), np.float32)
 

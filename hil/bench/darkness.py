@@ -18,7 +18,7 @@ _MOST_DARK = 0.9
 
 @dataclass(frozen=True)
 class Darkness:
-    """What a camera reads without light, at one setting."""
+    """What a detector reads without light, at one setting."""
 
     mean: NDArray[np.float32]
     sound: NDArray[np.bool_]
@@ -37,7 +37,9 @@ class Darkness:
 
     @classmethod
     def of(cls, camera: str, frames: Frames) -> "Darkness":
-        mean, top = frames.pixels.mean(axis=0, dtype=np.float32), 2**frames.bits - 1
+        shape, top = frames.pixels.shape[1:], 2**frames.bits - 1
+        pixels = _as_images(frames.pixels)
+        mean = pixels.mean(axis=0, dtype=np.float32)
         sample = np.s_[..., :: 1 + len(mean) // 64, :]
         level = float(np.median(mean[sample]))
         if level > _MOST_DARK * top:
@@ -45,10 +47,10 @@ class Darkness:
                 f"{camera}: the dark frame is saturated: it reads {level:.0f} of {top} with the light off. "
                 "Shield the camera from the room's light, and check its black level and the shutter"
             )
-        noise = float(np.sqrt(frames.pixels[sample].var(axis=0, ddof=1).mean()))
+        noise = float(np.sqrt(pixels[sample].var(axis=0, ddof=1).mean()))
         # Stray light can be uneven, so a hot pixel is one that stands above its own neighbours.
         sound = mean - cv2.medianBlur(mean, 3) <= max(_HOT_LEVEL * top, _NOISE_SIGMAS * noise)
-        return cls(mean, sound & (mean < top), top, top - level, noise)
+        return cls(mean.reshape(shape), (sound & (mean < top)).reshape(shape), top, top - level, noise)
 
     def signal(self, pixels: NDArray) -> NDArray[np.float32]:
         """Frames [..., row, column] less the dark frame, with hot pixels at 0."""
@@ -56,14 +58,21 @@ class Darkness:
 
     def totals(self, pixels: NDArray) -> NDArray[np.float64]:
         """The light in each of some frames, in counts."""
-        return np.array([cv2.sumElems(frame)[0] for frame in pixels]) - cv2.sumElems(self.mean)[0]
+        return np.array([cv2.sumElems(frame)[0] for frame in _as_images(pixels)]) - self.mean.sum(dtype=float)
 
     def is_lit(self, frame: NDArray) -> bool:
+        if not frame.ndim:
+            return bool(self.signal(frame) > self.faintest)
         middle = slice(max(0, len(frame) // 2 - 4), len(frame) // 2 + 4)  # usually enough, and far quicker
         if ((frame[middle] - self.mean[middle]) * self.sound[middle]).max() > self.faintest:
             return True
         signal = self.signal(frame)
         return signal.max() > self.faintest or brightest_patch(signal) > DARK_LEVEL * self.top
+
+
+def _as_images(pixels: NDArray) -> NDArray:
+    """A photodiode's frames as images of one pixel."""
+    return pixels.reshape(len(pixels), *(pixels.shape[1:] or (1, 1)))
 
 
 def brightest_patch(image: NDArray) -> float:

@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 from itertools import takewhile
 
 from hil.bench.state import BenchState
-from hil_devices.contracts import Laser
 from hil_devices.errors import BenchError, InputError, SafetyError
+from hil_devices.kinds.laser import Laser
 from hil_sim.layout.parts import Reference, Splitter
 
 _WARM = 0.02  # how near its setpoint a laser must come
@@ -68,6 +68,11 @@ class Lighting:
                 with suppress(BenchError):
                     self.off()
                 raise
+
+    def wait_for(self, device: str) -> None:
+        """After a command to `device`: if it is the laser and emits, wait for its new power."""
+        if device in self._file.names("laser") and self._state.passes_light(device):
+            self.start_laser()
 
     @contextmanager
     def about_to_open(self) -> Iterator[None]:

@@ -1,7 +1,9 @@
-"""What a panel can be asked to show."""
+"""What can change before a frame: a panel's pattern, or any other device's setting."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -45,15 +47,33 @@ class DmdPattern:
 
 
 Pattern = SlmPattern | DmdPattern
-Step = Pattern | Sequence[Pattern]
-"""What changes before one frame. Panels that it leaves out keep what they show."""
 
 
-def patterns_of(step: Step) -> Sequence[Pattern]:
-    patterns = step if isinstance(step, Sequence) else (step,)
-    if not all(isinstance(pattern, SlmPattern | DmdPattern) for pattern in patterns):
-        raise InputError("a step is a pattern or a list of them: encode phases with bench.phase_pattern")
-    return patterns
+class Command:
+    """A call to make before a frame, such as `Command("laser", "set_power", 0.01)`."""
+
+    def __init__(self, device: str, method: str, *arguments: Any, **keywords: Any) -> None:
+        self.device, self.method = device, method
+        self.arguments, self.keywords = copy.deepcopy((arguments, keywords))
+
+
+Change = Pattern | Command
+Step = Change | Sequence[Change]
+"""What changes before one frame. Devices that it leaves out stay as they are."""
+
+
+def changes_of(step: Step) -> Sequence[Change]:
+    changes = step if isinstance(step, Sequence) else (step,)
+    if not all(isinstance(change, Change) for change in changes):
+        raise InputError(
+            "a step is a pattern, a hil.Command or a list of them: encode phases with bench.phase_pattern"
+        )
+    return changes
+
+
+def target_of(change: Change) -> tuple[str, str]:
+    """The device and the method. A later change with the same target replaces an earlier one."""
+    return str(change.device), change.method if isinstance(change, Command) else "show"
 
 
 def look_alike(first: Pattern, second: Pattern) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from hil.bench.patterns import DmdPattern, Pattern, SlmPattern, enlarge
 from hil.benchfile import BenchFile
 from hil_devices.contracts import Region
-from hil_devices.specs import DmdSpec
+from hil_devices.kinds.dmd import DmdSpec
 from hil_sim.layout.parts import Beam
 
 _BLOCK_PX = 8

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from hil.bench.patterns import DmdPattern, Pattern, SlmPattern
+from hil.bench.patterns import Command, DmdPattern, Pattern, SlmPattern
 from hil.benchfile import BenchFile
 from hil_devices.clock import Clock
 from hil_devices.contracts import Codes, Planes, Region
 from hil_devices.errors import DeviceError, InputError
+from hil_devices.kinds.kind import kind_of
 
 Bound = Callable[..., Any]
 
@@ -38,6 +39,9 @@ class BenchState:
         """The thread that gave the latest of them."""
         self.left_dark = {*file.names("laser"), *([] if shutters_open else file.names("shutter"))}
         """The lasers and shutters that are dark although nobody has asked for darkness."""
+        self.marks = {name: kind_of(entry.spec).marks() for name, entry in file.devices.items()}
+        self.settings: dict[tuple[str, str], Command] = {}
+        """The call that last made each setting, by device and method."""
         self._applied: dict[tuple[str, str], Any] = {}
         self._doubtful: set[tuple[str, str]] = set()
         self._asked_exposures_s: dict[tuple[str, float], float] = {}
@@ -78,25 +82,27 @@ class BenchState:
 
     def wrap(self, device: str, name: str, attribute: Any) -> Any:
         """A device's attribute, made to keep this state up to date if it is a command."""
-        kind = self.file.devices[device].kind
-        match kind, name:
+        mark = self.marks[device].get(name)
+        if name == "close" or (mark and mark.undoes):
+            return partial(self._upset, device, attribute)
+        if mark is None:
+            return attribute
+        match self.file.devices[device].kind, name:
             case "slm", "show":
                 return partial(self._show_codes, device, attribute)
             case "dmd", "show":
                 return partial(self._show_planes, device, attribute)
             case "camera", "set_window":
                 return partial(self._set_window, device, attribute)
-            case "camera", "set_exposure":
-                return partial(self._set_exposure, device, attribute)
-            case "camera", "arm":
-                return partial(self._command, device, attribute)
-            case "camera", "trigger":
-                return partial(self._detect, device, attribute)
             case "meter", "read_power":
                 return partial(self._read_meter, device, attribute)
-            case ("dmd", "play") | (_, "close"):
-                return partial(self._upset, device, attribute)
-        return partial(self._set, device, name, attribute) if name in _SETTERS else attribute
+            case _, "set_exposure" if device in self.file.detectors:
+                return partial(self._set_exposure, device, attribute)
+            case _, "trigger" if device in self.file.detectors:
+                return partial(self._detect, device, attribute)
+        if mark.role == "setting":
+            return partial(self._set, device, name, attribute)
+        return partial(self._command, device, attribute) if mark.lasts else attribute
 
     def _command(self, device: str, method: Bound, /, *arguments: Any, **keywords: Any) -> Any:
         self.changes[device] += 1
@@ -123,6 +129,7 @@ class BenchState:
     def _set(self, device: str, setter: str, method: Bound, /, *arguments: Any, **keywords: Any) -> Any:
         applied = self._command(device, method, *arguments, **keywords)
         self._note(device, setter, applied)
+        self.settings[device, setter] = Command(device, setter, *arguments, **keywords)
         if setter in ("set_emission", "set_open"):
             self.left_dark.discard(device)
         return applied
@@ -183,9 +190,6 @@ class BenchState:
             switches = self.file.names("laser") + self.file.names("shutter")
             self._switches[detector] = [n for n, _ in self.file.layout.route(detector) if n in switches]
         return self._switches[detector]
-
-
-_SETTERS = ("set_power", "set_emission", "set_open", "set_wavelength", "set_range", "set_averaging")
 
 
 class Tracked:

@@ -1,4 +1,4 @@
-"""The window and the exposure of each camera."""
+"""The window and the exposure of each detector."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,11 +6,14 @@ from dataclasses import dataclass
 
 from hil.bench.state import BenchState
 from hil_devices.contracts import Region
+from hil_devices.errors import InputError
+
+_ONE_PIXEL = Region(0, 0, 1, 1)
 
 
 @dataclass(frozen=True)
 class View:
-    """A camera's settings, as it applied them."""
+    """A detector's settings, as it applied them."""
 
     region: Region
     binning: int
@@ -23,14 +26,15 @@ class Views:
 
     def get(self, camera: str | None = None) -> View:
         """A camera's present settings. At first they are the bench file's."""
-        name = self._state.file.name_of("camera", camera)
+        name = self._state.file.detector(camera)
         device, setup, state = self._state.devices[name], self._state.file.devices[name].setup, self._state
-        if state.applied(name, "set_window") is None:
+        has_window = "set_window" in state.marks[name]
+        if has_window and state.applied(name, "set_window") is None:
             first = setup.search_window(device.spec), setup.binning
             device.set_window(*state.last_applied(name, "set_window") or first)
         if state.applied(name, "set_exposure") is None:
             device.set_exposure(state.last_applied(name, "set_exposure") or setup.exposure_s)
-        region, binning = state.applied(name, "set_window")
+        region, binning = state.applied(name, "set_window") if has_window else (_ONE_PIXEL, 1)
         return View(region, binning, state.applied(name, "set_exposure"))
 
     def set(
@@ -42,10 +46,12 @@ class Views:
         exposure_s: float | None = None,
     ) -> View:
         """Change some of a camera's settings, and return what it applied."""
-        name, old = self._state.file.name_of("camera", camera), self.get(camera)
+        name, old = self._state.file.detector(camera), self.get(camera)
         binning = binning or old.binning
         region = Region(*(region or (edge * old.binning // binning for edge in old.region)))
         if (region, binning) != (old.region, old.binning):
+            if "set_window" not in self._state.marks[name]:
+                raise InputError(f"{name} has no pixels, so it has no region or binning")
             self._state.devices[name].set_window(region, binning)
         if exposure_s not in (None, old.exposure_s):
             self._state.devices[name].set_exposure(exposure_s)

@@ -5,10 +5,14 @@ from collections import Counter
 
 from hil.benchfile.tables import BenchFile
 from hil.benchfile.validation import choose
-from hil_devices.checks import check_range, check_window
-from hil_devices.contracts import Region
+from hil_devices.checks import check_range
+from hil_devices.contracts import Device
 from hil_devices.errors import InputError
-from hil_devices.specs import CameraSpec, DmdSpec, LaserSpec, MeterSpec, SlmSpec
+from hil_devices.kinds.dmd import DmdSpec
+from hil_devices.kinds.kind import Kind, kind_of
+from hil_devices.kinds.laser import LaserSpec
+from hil_devices.kinds.slm import SlmSpec
+from hil_devices.settings import Settings
 from hil_sim.layout.parts import MAX_MODES, Beam, Fibre, Gap, Lens, Part, Reference, Screen, Splitter
 from hil_sim.layout.routes import Stop, bends
 
@@ -24,6 +28,13 @@ class Unread(Part):
     kind: str
 
 
+class UnreadDevice(Settings):
+    """Stands for a device of a user's kind whose code was not run."""
+
+
+Kind("unread", UnreadDevice, Device, "", on_path=False)
+
+
 def check_bench(file: BenchFile) -> None:
     _check_names(file)
     _check_parts(file)
@@ -32,7 +43,7 @@ def check_bench(file: BenchFile) -> None:
         for index, (name, item) in enumerate(route):
             if isinstance(item, LaserSpec) and index:
                 raise InputError(f"optics.path: the laser {name!r} must come first")
-            if isinstance(item, CameraSpec | MeterSpec) and index < len(route) - 1:
+            if not isinstance(item, Part) and kind_of(item).ends_path and index < len(route) - 1:
                 raise InputError(f"optics.path: nothing can follow {name!r}; put it on a splitter's branch")
         _check_start(route)
 
@@ -63,7 +74,8 @@ def _check_names(file: BenchFile) -> None:
     for name, part in file.parts_of(Reference).items():
         uses[choose(shutters, part.shutter, f"optics.{name}.shutter: the shutter")] += 1
     for name in known:
-        if uses[name] != 1:
+        may_be_absent = name in file.devices and not kind_of(file.devices[name].spec).on_path
+        if uses[name] != 1 and not (may_be_absent and not uses[name]):
             raise InputError(
                 f"optics.path: {name!r} must stand once on the path or a branch, not {uses[name]} times"
             )
@@ -101,12 +113,8 @@ def _check_devices(file: BenchFile) -> None:
                 f"devices.{name}.shape: {math.prod(spec.shape):,} pixels; "
                 f"a panel may have up to {MAX_PANEL_PIXELS:,}"
             )
-        if isinstance(spec, MeterSpec) and spec.wavelength_range_m[0] > spec.wavelength_range_m[1]:
-            raise InputError(f"devices.{name}.wavelength_range_m: the shorter wavelength must come first")
-        if isinstance(spec, LaserSpec):
-            check_range(key, "power_w", setup.power_w, 0, spec.max_power_w)
-        if isinstance(spec, CameraSpec):
+        kind_of(spec).check(f"devices.{name}", spec, setup)
+        if kind_of(spec).is_detector:
             check_range(key, "exposure_s", setup.exposure_s, *spec.exposure_range_s)
-            check_window(f"{key}.window", spec, Region(*(setup.window or (0, 0, 1, 1))), setup.binning)
             if setup.triggered_by is not None:
                 choose(dict.fromkeys(file.names("dmd")), setup.triggered_by, f"{key}.triggered_by: the DMD")

@@ -51,4 +51,5 @@ def _code_named(file: BenchFile) -> list[str]:
     parts = [part.kind for part in file.parts_of(Unread).values()]
     drivers = [entry.driver.name for entry in file.devices.values() if entry.driver]
     scenarios = [name for name in (*file.scenarios, *file.limits) if ":" in name]
-    return sorted({*parts, *(name for name in drivers if name not in SHIPPED), *scenarios})
+    kinds = [entry.kind for entry in file.devices.values() if ":" in entry.kind]
+    return sorted({*parts, *kinds, *(name for name in drivers if name not in SHIPPED), *scenarios})

@@ -66,7 +66,7 @@ def second_plane(file: BenchFile) -> DefocusedPlane | None:
 
 def _pixel_m(file: BenchFile, device: str) -> float:
     entry = file.devices[device]
-    return entry.spec.pitch_m * getattr(entry.setup, "binning", 1)  # type: ignore[union-attr]
+    return entry.spec.pitch_m * getattr(entry.setup, "binning", 1)
 
 
 def output_stride(light: Footprint) -> int:
@@ -84,7 +84,7 @@ def input_px(file: BenchFile, panel: str) -> int:
             f"calibration.input_px: {side} pixels give {count:.0f} inputs across the fibre; "
             f"4 to {MAX_INPUTS} are allowed"
         )
-    if light.diameter_px + 2 * side > min(file.devices[panel].spec.shape):  # type: ignore[union-attr]
+    if light.diameter_px + 2 * side > min(file.devices[panel].spec.shape):
         raise InputError(
             f"optics: the fibre takes light from {light.diameter_px:.0f} pixels, more than {panel} has; "
             "check its core_diameter_m and the magnification before it"

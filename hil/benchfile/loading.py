@@ -8,16 +8,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from hil.benchfile.consistency import Unread, check_bench
+from hil.benchfile.consistency import Unread, UnreadDevice, check_bench
 from hil.benchfile.scenarios.schema import own_scenario
 from hil.benchfile.scenarios.shipped import SHIPPED
-from hil.benchfile.tables import SETUPS, TRUTHS, BenchFile, DeviceEntry, Document
+from hil.benchfile.tables import BenchFile, DeviceEntry, Document
 from hil.benchfile.validation import choose, import_named, importable, validate, worded
 from hil_devices.drivers.options import DriverOptions
 from hil_devices.drivers.registry import SHIPPED as SHIPPED_DRIVERS
-from hil_devices.drivers.registry import check_driver_name, find_driver, kind_of, parse_driver
+from hil_devices.drivers.registry import check_driver_name, find_driver, parse_driver
 from hil_devices.errors import InputError
-from hil_devices.specs import KINDS, MODELS
+from hil_devices.kinds.kind import Kind, kind_of
+from hil_devices.kinds.shipped import KINDS, MODELS
+from hil_devices.settings import Settings
 from hil_models.reading import reading
 from hil_sim.layout.parts import PARTS, Part, Splitter
 
@@ -59,7 +61,12 @@ def modules_beside(file: BenchFile) -> AbstractContextManager[None]:
     """Lets a user's parts and drivers import their neighbours. A file that names none opens no folder."""
     names = [entry.driver.name for entry in file.devices.values() if entry.driver]
     has_own_parts = any(type(part) not in PARTS.values() for part in file.parts.values())
-    return importable(file.folder) if has_own_parts or any(":" in name for name in names) else nullcontext()
+    has_own_kinds = any(kind_of(entry.spec) not in KINDS.values() for entry in file.devices.values())
+    return (
+        importable(file.folder)
+        if has_own_parts or has_own_kinds or any(":" in name for name in names)
+        else nullcontext()
+    )
 
 
 def _load(source: str | Path, overrides: Overrides, run_code: bool) -> BenchFile:
@@ -168,17 +175,24 @@ def _device(name: str, table: dict[str, Any], folder: Path, run_code: bool) -> D
     if own["model"] is not None:
         model = choose(MODELS, own["model"], f"{key}.model")
         kind, table = kind_of(model), model.model_dump() | table
-        if own["kind"] not in (None, kind):
-            raise InputError(f"{key}.kind: a {own['model']} is a {kind}, not {own['kind']!r}")
+        if own["kind"] not in (None, kind.name):
+            raise InputError(f"{key}.kind: a {own['model']} is a {kind.name}, not {own['kind']!r}")
+    elif isinstance(own["kind"], str) and ":" in own["kind"]:
+        if not run_code:
+            return DeviceEntry(own["kind"], UnreadDevice(), Settings(), None, Settings())
+        if not isinstance(kind := import_named(own["kind"], folder, f"{key}.kind"), Kind):
+            raise InputError(f"{key}.kind: {own['kind']!r} must be a hil.Kind")
     else:
-        kind = own["kind"] or name
-        choose(KINDS, kind, f"{key} needs a `model` or a `kind`: the kind")
+        kind = choose(KINDS, own["kind"] or name, f"{key} needs a `model` or a `kind`: the kind")
+    tables: dict[str, Any] = {word: {} if given is None else given for word, given in own.items()}
+    with nullcontext() if kind in KINDS.values() else importable(folder):
+        truth_table = kind.truth_table()
     return DeviceEntry(
-        kind,
-        validate(KINDS[kind], table, key, folder, also=own),
-        validate(SETUPS[kind], {} if own["setup"] is None else own["setup"], f"{key}.setup", folder),
-        _driver(f"{key}.driver", kind, own["driver"], folder, run_code),
-        validate(TRUTHS[kind], {} if own["emulator"] is None else own["emulator"], f"{key}.emulator", folder),
+        kind.name,
+        validate(kind.spec, table, key, folder, also=own),
+        validate(kind.setup, tables["setup"], f"{key}.setup", folder),
+        _driver(f"{key}.driver", kind.name, own["driver"], folder, run_code),
+        validate(truth_table, tables["emulator"], f"{key}.emulator", folder),
     )
 
 
@@ -226,7 +240,12 @@ def _path(given: Any, devices: Mapping[str, DeviceEntry], parts: Mapping[str, Pa
         def of(*kinds: str) -> list[str]:
             return [name for kind in kinds for name, entry in devices.items() if entry.kind == kind]
 
-        return (*of("laser", "shutter", "dmd", "slm"), *parts, *of("camera", "meter"))
+        ends = [name for name, entry in devices.items() if kind_of(entry.spec).ends_path]
+        return (
+            *of("laser", "shutter", "dmd", "slm"),
+            *parts,
+            *sorted(ends, key=lambda name: devices[name].kind),
+        )
     if not isinstance(given, list | tuple) or not all(isinstance(name, str) for name in given):
         raise InputError(f"optics.path: must be a list of names, not {given!r}")
     return tuple(given)

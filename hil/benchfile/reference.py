@@ -9,9 +9,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from hil.benchfile.scenarios.shipped import SHIPPED
-from hil.benchfile.tables import SETUPS, TRUTHS, Acquisition, Calibrating, Document, Safety
+from hil.benchfile.tables import Acquisition, Calibrating, Document, Safety
 from hil.results.limit import Limit
-from hil_devices.specs import KINDS, MODELS
+from hil_devices.kinds.shipped import KINDS
 from hil_sim.emulation.faults import Fault
 from hil_sim.layout.parts import PARTS
 
@@ -40,11 +40,11 @@ def _tables() -> Iterator[tuple[Any, ...]]:
     yield "Top level", Document
     for name, model in (("safety", Safety), ("acquisition", Acquisition), ("calibration", Calibrating)):
         yield f"`[{name}]`", model
-    for kind, spec in KINDS.items():
-        models = ", ".join(f"`{name}`" for name, known in MODELS.items() if isinstance(known, spec))
-        yield f"Device: {kind}", spec, f"Models: {models}."
-        yield f"Device: {kind}, `setup`", SETUPS[kind]
-        yield f"Device: {kind}, `emulator`", TRUTHS[kind]
+    for name, known in KINDS.items():
+        models = ", ".join(f"`{model}`" for model in known.models)
+        yield f"Device: {name}", known.spec, f"Models: {models}."
+        yield f"Device: {name}, `setup`", known.setup
+        yield f"Device: {name}, `emulator`", known.truth_table()
     for kind, part in PARTS.items():
         yield f"Part: {kind}", part, part.__doc__
         if truth := part.model_fields.get("emulator"):

@@ -8,19 +8,14 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field
 
-from hil.files.curves import CurveKind
 from hil.results.limit import Limit
-from hil_devices.checks import MAX_BINNING
-from hil_devices.contracts import Region
 from hil_devices.drivers.options import DriverOptions
 from hil_devices.errors import InputError
+from hil_devices.kinds.kind import kind_of
 from hil_devices.settings import (
     Count,
-    Delay,
-    Exposure,
     File,
     Flag,
-    NonNegative,
     Number,
     Positive,
     Power,
@@ -28,68 +23,11 @@ from hil_devices.settings import (
     Side,
     Whole,
 )
-from hil_devices.specs import CameraSpec, Spec
-from hil_sim.emulation import truth
 from hil_sim.emulation.faults import Fault
 from hil_sim.layout.parts import Part
 from hil_sim.layout.routes import Layout
 
 PartT = TypeVar("PartT", bound=Part)
-
-
-class PanelSetup(Settings):
-    settle_s: Delay | None = None
-    """Wait after each pattern. By default, calibration measures it."""
-
-
-class SlmSetup(PanelSetup):
-    gamma_table: File | None = None
-    """A phase curve or grating sweep. By default, calibration measures the table."""
-    gamma_kind: CurveKind | None = None
-    """What that file holds, if it does not say."""
-    gamma_key: str | None = None
-    """Which array or column of that file, if it holds several."""
-    flatness: File | None = None
-    """The vendor's flatness correction, which `bench.phase_pattern` adds."""
-    flatness_key: str | None = None
-    """Which array of that file, if it holds several."""
-
-
-class CameraSetup(Settings):
-    window: tuple[Whole, Whole, Side, Side] | None = None
-    """Top, left, height and width to look within, in binned pixels. By default, the whole sensor."""
-    binning: Annotated[Count, Field(le=MAX_BINNING)] = 1
-    """Sensor pixels summed along each side of a pixel."""
-    exposure_s: Exposure = 5e-3
-    """Where the search for an exposure starts."""
-    triggered_by: str | None = None
-    """The DMD whose trigger output is wired to this camera."""
-
-    def search_window(self, spec: CameraSpec) -> Region:
-        return Region(*(self.window or (0, 0, *(side // self.binning for side in spec.shape))))
-
-
-class LaserSetup(Settings):
-    power_w: NonNegative = 1e-3
-    """Power at the laser's aperture during a run."""
-
-
-TRUTHS: dict[str, type[truth.Truth]] = {
-    "slm": truth.SlmTruth,
-    "dmd": truth.DmdTruth,
-    "camera": truth.CameraTruth,
-    "laser": truth.LaserTruth,
-    "meter": truth.MeterTruth,
-    "shutter": truth.ShutterTruth,
-}
-SETUPS: dict[str, type[Settings]] = {
-    "slm": SlmSetup,
-    "dmd": PanelSetup,
-    "camera": CameraSetup,
-    "laser": LaserSetup,
-    "meter": Settings,
-    "shutter": Settings,
-}
 
 
 class Safety(Settings):
@@ -150,11 +88,12 @@ class Document(Settings):
 @dataclass(frozen=True)
 class DeviceEntry:
     kind: str
-    spec: Spec
+    spec: Any
+    """An instance of its kind's spec."""
     setup: Any
-    """An instance of `SETUPS[kind]`."""
+    """An instance of its kind's `setup` table."""
     driver: DriverOptions | None
-    truth: truth.Truth
+    truth: Settings
 
 
 @dataclass(frozen=True)
@@ -185,6 +124,18 @@ class BenchFile:
         """The devices of one kind, in the order in which light meets them."""
         return [name for name in self._device_order if self.devices[name].kind == kind]
 
+    @cached_property
+    def detectors(self) -> list[str]:
+        """The cameras, and then every other device that gives frames."""
+        found = [name for name in self._device_order if kind_of(self.devices[name].spec).is_detector]
+        return sorted(found, key=lambda name: self.devices[name].kind != "camera")
+
+    def detector(self, name: str | None = None) -> str:
+        """`name` if it is a detector; by default, the first."""
+        if name in self.detectors or (name is None and self.detectors):
+            return name or self.detectors[0]
+        return self.name_of("camera", name)
+
     def name_of(self, kind: str, name: str | None = None) -> str:
         """`name` if it is a device of that kind; by default, the first such device."""
         names = self.names(kind)
@@ -202,7 +153,7 @@ class BenchFile:
 
     def nominal(self) -> "BenchFile":
         """The file as a scenario may see it: without any emulator's truth."""
-        devices = {name: replace(entry, truth=TRUTHS[entry.kind]()) for name, entry in self.devices.items()}
+        devices = {name: replace(entry, truth=type(entry.truth)()) for name, entry in self.devices.items()}
         parts = dict(self.parts)
         for name, part in parts.items():
             if field := type(part).model_fields.get("emulator"):

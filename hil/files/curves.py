@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,7 @@ from hil.files.gamma_checks import check_response
 from hil.files.tables import TextTable, encoding_advice, read_table
 from hil.files.units import unit_of
 from hil_devices.errors import InputError
-
-CurveKind = Literal["lut", "sweep", "phase-rad", "phase-pi", "phase-deg", "phase-waves"]
+from hil_devices.kinds.slm import CurveKind
 
 RADIANS_PER_UNIT = {"phase-rad": 1.0, "phase-pi": np.pi, "phase-deg": np.pi / 180, "phase-waves": 2 * np.pi}
 PHASE_UNITS: dict[str, CurveKind] = {

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from hil.files import emva, stacks
 from hil.files.arrays import ONLY, PICTURE, ArrayFile, open_arrays
-from hil.files.curves import Curve, CurveKind, curve_from_table, read_curve
+from hil.files.curves import Curve, curve_from_table, read_curve
 from hil.files.flatness import flatness_from_table, read_flatness
 from hil.files.matrices import chosen_key, read_matrix
 from hil.files.matrix_table import holds_complex
 from hil.files.power_log import PowerLog, is_power_log, log_from_table, read_power_log
 from hil.files.tables import read_table, read_text
 from hil_devices.errors import InputError
+from hil_devices.kinds.slm import CurveKind
 from hil_models.calibration.photon_transfer import fit_photon_transfer
 from hil_models.datasets import load_images
 from hil_models.picture_files import read_levels

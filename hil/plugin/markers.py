@@ -13,7 +13,7 @@ from hil.benchfile.loading import parse_overrides
 from hil.benchfile.validation import choose, import_named
 from hil.plugin.options import default_bench
 from hil_devices.errors import InputError
-from hil_devices.specs import KINDS
+from hil_devices.kinds.shipped import KINDS
 from hil_sim.layout.parts import PARTS, Part, Screen
 
 

@@ -11,12 +11,13 @@ from hil.bench.bench import Bench
 from hil.bench.safety.ceiling import GuardedLaser, GuardedShutter
 from hil.bench.safety.lock import locked
 from hil.bench.safety.session import Openers, Session
-from hil.bench.safety.shutdown import controls_light, dark_on_signals
+from hil.bench.safety.shutdown import dark_on_signals, is_hazard
 from hil.bench.safety.watchdog import Watchdog
 from hil.bench.waits import counting_sleeps
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides, modules_beside
 from hil.benchfile.validation import choose
+from hil.runs.emulators import BEHIND, sealed
 from hil.runs.verdict import run_on
 from hil_devices.clock import Clock, VirtualClock, WallClock
 from hil_devices.drivers.registry import open_driver
@@ -84,6 +85,8 @@ def open_bench(
         for name in file.names("shutter"):
             devices[name] = GuardedShutter(devices[name], [devices[laser] for laser in file.names("laser")])
         opened = Bench(file, devices, clock, target, run_on, seed, compute)
+        if target != "hardware":
+            BEHIND[opened] = world.devices
         if target == "sim":
             stack.enter_context(counting_sleeps(clock, lambda: opened.state.caller))
         yield opened
@@ -109,7 +112,7 @@ def _emulated(file: BenchFile, world: "World", wire: ExitStack | None) -> Opener
 
     emulators, clock = world.devices, world.clock
     if wire is None:
-        return {name: partial(emulators.get, name) for name in emulators}
+        return {name: partial(sealed, emulator) for name, emulator in emulators.items()}
     lock = threading.RLock()
     return {
         name: partial(wire.enter_context(stand_in(Shared(emulators[name], lock), entry.driver)).open, clock)
@@ -130,6 +133,6 @@ def _hardware(file: BenchFile, clock: Clock, session: Session, stack: ExitStack)
         )
     specs = file.layout.specs
     stack.enter_context(locked(drivers))
-    watchdog = Watchdog({name: (spec, drivers[name]) for name, spec in specs.items() if controls_light(spec)})
+    watchdog = Watchdog({name: (spec, drivers[name]) for name, spec in specs.items() if is_hazard(spec)})
     stack.callback(lambda: watchdog.release(session.left_dark))
     return {name: partial(open_driver, name, specs[name], drivers[name], clock) for name in specs}, watchdog

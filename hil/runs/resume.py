@@ -14,8 +14,9 @@ from hil.benchfile import BenchFile
 from hil.benchfile.loading import Overrides
 from hil.benchfile.scenarios.schema import Scenario
 from hil.results.result import Result
+from hil.runs.emulators import emulators_of
 from hil.runs.opening import open_bench
-from hil.runs.records.commands import CLOCK, Call
+from hil.runs.records.commands import CLOCK, Call, spell
 from hil.runs.records.inputs import recorded_setup
 from hil.runs.records.playback import Player
 from hil.runs.records.recording import Recorder, bench_over, identities, sender
@@ -24,6 +25,7 @@ from hil.runs.records.store import Record, RecordWriter, find_record, open_recor
 from hil.runs.running import run_recorded
 from hil_devices.contracts import Frames
 from hil_devices.errors import BenchError, HilError, InputError
+from hil_devices.kinds.kind import kind_of
 
 _UNREACHED_EXPOSURE = 2**40  # noise is keyed by exposure number, so from here a check draws its own
 
@@ -85,12 +87,21 @@ def _answering(live: Bench) -> dict[str, str | None]:
     return found
 
 
-def _last_block(record: Record) -> int:
-    """The line at which a camera was last armed. The guards had passed every frame before it."""
-    last = 0
+def _last_block(record: Record, file: BenchFile) -> int:
+    """The line at which a detector was last armed. The guards had passed every frame before it."""
+    last, lasting = 0, list[list[Any]]()
+    marks = {name: kind_of(entry.spec).marks() for name, entry in file.devices.items()}
     for number, line in enumerate(record.lines()):
-        if b'"arm"' in line and json.loads(line)[1] == "arm":
-            last = number
+        device, method, *_ = command = json.loads(line)
+        if method == "arm":
+            last, lasting = number, []
+        elif device in marks and marks[device][method].lasts:
+            lasting.append(command)
+    if lasting and record.header["target"] != "sim":
+        raise ResumeError(
+            f"cannot resume: the last block of frames would have to be taken again, and with it "
+            f"{spell(lasting[0])}, which must not be repeated"
+        )
     return last
 
 
@@ -99,7 +110,7 @@ class _Resumer:
 
     def __init__(self, writer: RecordWriter, file: BenchFile, live: Bench) -> None:
         self.bench = bench_over(self, file, writer.header, live)
-        self._writer, self._player = writer, Player(writer, _last_block(writer))
+        self._writer, self._player = writer, Player(writer, _last_block(writer, file))
         self._devices = _Emulated(live, file) if live.target == "sim" else _Real(live, file)
         self._recorder: Recorder | None = None
         self._failure: ResumeError | None = None
@@ -149,46 +160,50 @@ class _Emulated:
         finally:
             with suppress(HilError):  # if the command failed, the player has raised what was recorded
                 if isinstance(reply, Frames):
-                    self._live.devices[call.device].skip(reply, call.arguments["timeout_s"])
+                    emulators_of(self._live)[call.device].skip(reply, call.arguments["timeout_s"])
                 else:
                     self.send(call)
 
     def prepare(self, check: Callable[[Bench], None], now_s: float) -> None:
         with open_bench(self._file, seed=self._live.seed, compute=self._live.compute) as checker:
-            for camera in checker.names("camera"):
-                emulator = checker.devices[camera]
+            for camera in checker.file.detectors:
+                emulator = emulators_of(checker)[camera]
                 emulator.exposures = _UNREACHED_EXPOSURE
-                emulator.world.frames = self._live.devices[camera].world.frames  # past faults strike here too
+                emulator.world.frames = emulators_of(self._live)[
+                    camera
+                ].world.frames  # past faults strike here too
             checker.clock.sleep(now_s)
             check(checker)
             emulator.world.withdraw_faults()
 
 
 class _Real:
-    """Real devices stay idle and dark during the replay, and then get the latest of each setting."""
+    """Real devices stay idle and dark during the replay, and then get the latest of each setting.
 
-    _PASSING = ("now", "sleep", "identify", "trigger", "wait", "read", "read_power")
+    An action, such as a relative move, has had its effect already, and is never sent again.
+    """
 
     def __init__(self, live: Bench, file: BenchFile) -> None:
         self._live, self._send = live, sender(live)
         self._latest: dict[tuple[str, str], Call] = {}
-        self._zeroings: dict[str, list[Call]] = {}
+        self._with_context: dict[str, list[Call]] = {}
         self._offset_s = 0.0
 
     def follow(self, call: Call, player: Player) -> Any:
         reply = player(call)
-        if call.method == "zero":  # it depends on the light at the time, so the settings of then come with it
-            self._zeroings[call.device] = [*self._latest.values(), call]
-        elif call.method == "play":
-            self._latest.pop((call.device, "show"), None)
-        elif call.method not in self._PASSING:
+        self._latest.pop((call.device, call.mark.undoes or ""), None)
+        if (
+            call.mark.needs_context
+        ):  # as a meter's zero does on the light, so the settings of then come with it
+            self._with_context[call.device] = [*self._latest.values(), call]
+        elif call.mark.role == "setting":
             self._latest.pop((call.device, call.method), None)
             self._latest[call.device, call.method] = call
         return reply
 
     def prepare(self, check: Callable[[Bench], None], now_s: float) -> None:
         live = self._live
-        for calls in self._zeroings.values():
+        for calls in self._with_context.values():
             for call in calls:
                 self._send(call)
         check(live)

@@ -98,7 +98,7 @@ def _save_whole(result: Result, folder: Path) -> None:
 
 def _scored(file: BenchFile, network: Network, history: History, test: Labelled, before: NDArray) -> Outcome:
     """`before` is what the untrained masks made of the test images."""
-    shapes = {name: file.devices[name].spec.shape for name in chain(file)[1:-1]}  # type: ignore[union-attr]
+    shapes = {name: file.devices[name].spec.shape for name in chain(file)[1:-1]}
     mounts = [
         Mount(name, Region.centred(network.optics.layers[0].shape, shape), shape)
         for name, shape in shapes.items()

@@ -88,7 +88,7 @@ def test_faults_are_parsed_and_checked():
 
 @pytest.mark.sim
 def test_a_scenario_is_given_no_truth(bench):
-    assert bench.file.devices["slm"].truth.gamma == 1 != bench.slm.truth.gamma
+    assert bench.file.devices["slm"].truth.gamma == 1 != hil.emulators_of(bench)["slm"].truth.gamma
     assert bench.file.parts["defocus"].as_built().length_m == bench.file.parts["defocus"].length_m
 
 

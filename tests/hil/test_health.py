@@ -1,5 +1,6 @@
 import pytest
 
+import hil
 from hil.benchfile import preset_names
 from hil.runs.opening import open_bench
 
@@ -46,7 +47,7 @@ def test_a_missing_attenuator_is_found_and_the_laser_switched_off():
         bench.meter.read_power = lambda: 50 * read_power()
         result = bench.run("health")
         assert "the power ceiling does not hold" in result.outcome.notes[-1]
-        assert not bench.laser.emitting
+        assert not hil.emulators_of(bench)["laser"].emitting
 
 
 def test_a_reference_shutter_that_stays_closed_is_found():

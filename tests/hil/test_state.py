@@ -53,7 +53,7 @@ def test_a_retry_shows_what_a_reused_buffer_held_at_the_time(bench, speckles):
             buffer.codes[:] = pattern.codes
             yield buffer
 
-    bench.camera.strike("dropped-frame")
+    hil.emulators_of(bench)["camera"].strike("dropped-frame")
     assert all(map(alike, bench.measure(steps()), frames)) and bench.acquirer.retries
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import hil
 from hil import strategies
 from hil_devices.codecs import TAU, grey_to_planes, plane_weights
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec
 from hil_sim.emulation.medium import step_index_medium
 from hil_sim.emulation.physics.mirrors import plane_times
 from hil_sim.emulation.physics.sensor import Sensor

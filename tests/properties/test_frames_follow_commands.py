@@ -118,7 +118,7 @@ class DrivenAnyhow(RuleBasedStateMachine):
     )
     def measure_through_a_fault(self, fault, panel, series):
         retries = len(self.bench.acquirer.retries)
-        self.bench.camera.strike(fault)
+        hil.emulators_of(self.bench)["camera"].strike(fault)
         self.measure(panel, series, reuse=True)
         assert len(self.bench.acquirer.retries) == retries + 1
 

@@ -1,6 +1,6 @@
 import pytest
 
-from hil_devices.specs import MODELS
+from hil_devices.kinds.shipped import MODELS
 from hil_sim.layout.parts import Attenuator, Splitter
 from hil_sim.layout.routes import Layout
 

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from hil_devices.contracts import Region
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec
 from hil_sim.emulation.physics.sensor import Sensor, digitise, draw_electrons
 from hil_sim.emulation.truth import CameraTruth
 

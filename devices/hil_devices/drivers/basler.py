@@ -10,7 +10,7 @@ from hil_devices.contracts import Region
 from hil_devices.drivers.camera import CameraDriver
 from hil_devices.drivers.options import BaslerOptions
 from hil_devices.errors import DeviceError
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec
 
 TRANSPORTS = {"usb": "BaslerUsb", "emulator": "BaslerCamEmu"}
 BUFFERS = 64

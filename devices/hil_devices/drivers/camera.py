@@ -8,13 +8,13 @@ from concurrent.futures import Future
 import numpy as np
 from numpy.typing import NDArray
 
-from hil_devices.checks import check_range, check_window
+from hil_devices.checks import check_range
 from hil_devices.clock import Clock
 from hil_devices.contracts import Frames, Region
 from hil_devices.drivers.options import DriverOptions
 from hil_devices.drivers.support import OPENING_TIMEOUT_S, Worker, check_applied, closed_on_failure
 from hil_devices.errors import DeviceError, DeviceTimeoutError
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec, check_window
 
 POLL_S = 0.005
 EXPOSURE_ROUNDING = 0.02  # the share of an exposure by which any camera may round it

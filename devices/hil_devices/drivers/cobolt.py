@@ -8,7 +8,7 @@ from hil_devices.drivers.options import VisaOptions
 from hil_devices.drivers.support import check_applied, closed_on_failure
 from hil_devices.drivers.visa import Link, Marker
 from hil_devices.errors import DeviceError, DeviceTimeoutError
-from hil_devices.specs import LaserSpec
+from hil_devices.kinds.laser import LaserSpec
 
 SERIAL_NUMBER = Marker("sn?", r"\d{3,}")
 FAULTS = {1: "a temperature fault", 3: "an interlock fault", 4: "a constant-power timeout"}

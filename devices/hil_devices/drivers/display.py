@@ -9,7 +9,6 @@ from importlib.util import find_spec
 import numpy as np
 from numpy.typing import NDArray
 
-from hil_devices.checks import check_codes, check_planes
 from hil_devices.clock import Clock
 from hil_devices.contracts import Codes, Planes, Region
 from hil_devices.drivers import window
@@ -17,7 +16,8 @@ from hil_devices.drivers.options import DisplayOptions
 from hil_devices.drivers.planes import is_binary_weighted, pack_planes, shares_of, whole_weights
 from hil_devices.drivers.support import OPENING_TIMEOUT_S, Worker, closed_on_failure
 from hil_devices.errors import DeviceError, OutOfRangeError
-from hil_devices.specs import DmdSpec, SlmSpec
+from hil_devices.kinds.dmd import DmdSpec, check_planes
+from hil_devices.kinds.slm import SlmSpec, check_codes
 
 VIDEO_PLANES = 24
 

@@ -12,7 +12,7 @@ from typing import Any
 import hid
 import numpy as np
 
-from hil_devices.checks import check_planes, check_range
+from hil_devices.checks import check_range
 from hil_devices.clock import Clock
 from hil_devices.contracts import Planes, Region
 from hil_devices.drivers.dlpc900_image import encode_image
@@ -20,7 +20,7 @@ from hil_devices.drivers.options import Dlpc900Options
 from hil_devices.drivers.planes import pack_planes
 from hil_devices.drivers.support import Worker, check_shape, closed_on_failure, on_panel
 from hil_devices.errors import DeviceError, DeviceTimeoutError
-from hil_devices.specs import DmdSpec
+from hil_devices.kinds.dmd import DmdSpec, check_planes
 
 USB_ID = (0x0451, 0xC900)
 REPORT_BYTES = 64

@@ -15,7 +15,7 @@ from hil_devices.drivers.camera import CameraDriver, covers
 from hil_devices.drivers.options import MicroManagerOptions
 from hil_devices.drivers.support import check_shape
 from hil_devices.errors import DeviceError
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec
 
 LABEL = "Camera"
 

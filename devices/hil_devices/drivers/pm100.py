@@ -6,7 +6,7 @@ from hil_devices.drivers.options import VisaOptions
 from hil_devices.drivers.support import check_applied, closed_on_failure
 from hil_devices.drivers.visa import Link, Marker
 from hil_devices.errors import DeviceError, DeviceTimeoutError
-from hil_devices.specs import MeterSpec
+from hil_devices.kinds.meter import MeterSpec
 
 # A query that was given up on leaves "query interrupted" in the error queue, so that is cleared too.
 IDENTITY = Marker("*CLS;*IDN?", r"(?i)thorlabs,.*")

@@ -11,7 +11,8 @@ from hil_devices.contracts import Device
 from hil_devices.drivers import options as tables
 from hil_devices.drivers.options import DriverOptions
 from hil_devices.errors import DeviceError, InputError
-from hil_devices.specs import KINDS, Spec
+from hil_devices.kinds.kind import kind_of
+from hil_devices.settings import Spec
 
 ENTRY_POINT_GROUP = "optics_hil.drivers"
 
@@ -139,10 +140,6 @@ def find_driver(name: object) -> Driver:
     return driver
 
 
-def kind_of(spec: Spec) -> str:
-    return next(kind for kind, spec_type in KINDS.items() if isinstance(spec, spec_type))
-
-
 def parse_driver(kind: str, table: Mapping[str, Any]) -> DriverOptions:
     """Check a `driver = {...}` table. A wrong key or value raises pydantic's `ValidationError`."""
     driver = find_driver(table.get("name"))
@@ -155,7 +152,7 @@ def parse_driver(kind: str, table: Mapping[str, Any]) -> DriverOptions:
 def open_driver(name: str, spec: Spec, options: DriverOptions, clock: Clock) -> Device:
     driver = find_driver(options.name)
     try:
-        driver_class = pkgutil.resolve_name(driver.classes[kind_of(spec)])
+        driver_class = pkgutil.resolve_name(driver.classes[kind_of(spec).name])
     except ImportError as error:
         raise DeviceError(f'{name}: {error}. Run: pip install "{driver.requirement}"') from error
     try:

@@ -7,7 +7,8 @@ from hil_devices.drivers.options import ManualLaserOptions, ShutterOptions
 from hil_devices.drivers.support import closed_on_failure
 from hil_devices.drivers.visa import Link
 from hil_devices.errors import DeviceError, OutOfRangeError
-from hil_devices.specs import LaserSpec, ShutterSpec
+from hil_devices.kinds.laser import LaserSpec
+from hil_devices.kinds.shutter import ShutterSpec
 
 
 class VisaShutter:

@@ -6,14 +6,14 @@ from typing import Any
 import slmsuite  # noqa: F401  # a missing extra should fail at import, like every other driver's
 from numpy.typing import NDArray
 
-from hil_devices.checks import check_codes
 from hil_devices.clock import Clock
 from hil_devices.contracts import Codes, Region
 from hil_devices.drivers.camera import CameraDriver, covers
 from hil_devices.drivers.options import SlmsuiteOptions
 from hil_devices.drivers.support import OPENING_TIMEOUT_S, Worker, check_shape, closed_on_failure, on_panel
 from hil_devices.errors import DeviceError
-from hil_devices.specs import CameraSpec, SlmSpec
+from hil_devices.kinds.camera import CameraSpec
+from hil_devices.kinds.slm import SlmSpec, check_codes
 
 
 def _build(family: str, options: SlmsuiteOptions) -> Any:

@@ -12,7 +12,7 @@ from hil_devices.drivers.camera import CameraDriver
 from hil_devices.drivers.options import UvcOptions
 from hil_devices.drivers.support import check_shape
 from hil_devices.errors import DeviceError
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec
 
 V4L2_MANUAL_EXPOSURE = 1
 V4L2_STEP_S = 100e-6

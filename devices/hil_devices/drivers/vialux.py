@@ -12,7 +12,7 @@ from typing import Any
 import ALP4
 import numpy as np
 
-from hil_devices.checks import check_planes, check_range
+from hil_devices.checks import check_range
 from hil_devices.clock import Clock
 from hil_devices.contracts import Planes, Region
 from hil_devices.drivers.options import VialuxOptions
@@ -26,7 +26,7 @@ from hil_devices.drivers.support import (
     on_panel,
 )
 from hil_devices.errors import OutOfRangeError
-from hil_devices.specs import DmdSpec
+from hil_devices.kinds.dmd import DmdSpec, check_planes
 
 MAX_PICTURE_S = 10.0
 UPLOAD_S = 0.1

@@ -10,7 +10,7 @@ from scipy import fft
 from hil.bench.darkness import brightest_patch
 from hil.bench.guards.levels import darkness_error, saturation_error
 from hil.bench.lighting import Lighting
-from hil.bench.patterns import DmdPattern, Pattern, SlmPattern
+from hil.bench.patterns import Command, DmdPattern, Pattern, SlmPattern
 from hil.bench.state import BenchState
 from hil.bench.views import View
 from hil_devices.errors import BenchError
@@ -36,12 +36,15 @@ class Watch:
     frame: NDArray[np.float32]
     flat_frames: dict[str, NDArray[np.float32]]
     """For each SLM, the frame with that SLM at code 0, which no lookup table or scaling changes."""
+    settings: list[Command]
+    """How the other devices were set, in case a step changes one."""
     noise: float = 0.0
 
 
 def change(before: NDArray, after: NDArray) -> float:
-    """The rms difference between two frames, over the first one's contrast."""
-    return float(np.sqrt(np.mean((after - before) ** 2, dtype=float)) / max(before.std(dtype=float), 1e-9))
+    """The rms difference between two frames, over the first one's contrast, or for one number its size."""
+    scale = before.std(dtype=float) if before.ndim else abs(float(before))
+    return float(np.sqrt(np.mean((after - before) ** 2, dtype=float)) / max(scale, 1e-9))
 
 
 def reorientation(before: NDArray, after: NDArray, tolerance: float) -> str | None:
@@ -90,6 +93,9 @@ def diagnose(
     camera, before = watch.camera, watch.frame
     evidence = f"the sentinel frame changed by {change(before, frame):.0%}"
     top = 2 ** state.devices[camera].spec.bits - 1
+    if not before.ndim:  # one number cannot tell the causes apart
+        cause = lighting.laser_fault() or "The laser is steady, so something has moved or blocks the light"
+        return BenchError(f"{camera}: {evidence}. {cause}")
     if brightest_patch(frame) < 0.02 * brightest_patch(before) and lighting.laser_fault():
         return darkness_error(lighting, camera)
     if (

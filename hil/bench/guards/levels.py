@@ -1,7 +1,5 @@
 """Saturated and dark frames."""
 
-import numpy as np
-
 from hil.bench.darkness import Darkness
 from hil.bench.lighting import Lighting
 from hil_devices.contracts import Frames
@@ -11,7 +9,7 @@ from hil_devices.errors import BenchError
 def check_saturation(lighting: Lighting, camera: str, frames: Frames, dark: Darkness, allowed: float) -> None:
     """`allowed` is the share of pixels that may saturate on average. One frame may have ten times that."""
     if frames.pixels.max() >= dark.top:
-        clipped = np.count_nonzero((frames.pixels >= dark.top) & dark.sound, axis=(1, 2))
+        clipped = ((frames.pixels >= dark.top) & dark.sound).reshape(len(frames), -1).sum(axis=1)
         if max(clipped.sum() / max(len(clipped), 10), clipped.max() / 10) > allowed * dark.mean.size:
             raise saturation_error(lighting, camera, f"{clipped.max()} pixels of a frame read {dark.top}")
 

@@ -39,10 +39,18 @@ class Sentinel:
         if not self._state.file.acquisition.guards:
             return
         self.check()  # the frames since the last check would otherwise go unvouched
-        name = self._state.file.name_of("camera", camera)
+        name = self._state.file.detector(camera)
         dark = self._snapshots.dark(name).mean
         self._show(step)
-        watch = Watch(name, self._views.get(name), dark, self._state.patterns(), dark, {})
+        watch = Watch(
+            name,
+            self._views.get(name),
+            dark,
+            self._state.patterns(),
+            dark,
+            {},
+            [*self._state.settings.values()],
+        )
         with self._looking(watch):
             first = self._take(watch)
             self._take_flats(watch)
@@ -108,13 +116,14 @@ class Sentinel:
     def _looking(self, watch: Watch) -> Iterator[None]:
         view = watch.view
         with (
-            self._acquirer.keeping_patterns(),
+            self._acquirer.restoring(),
             self._views.keeping(watch.camera),
             self._lighting.reference(False),
         ):
             self._views.set(
                 watch.camera, region=view.region, binning=view.binning, exposure_s=view.exposure_s
             )
+            self._acquirer.restore(watch.settings)
             yield
 
     def _take(self, watch: Watch, **changes: Pattern) -> NDArray[np.float32]:

@@ -7,8 +7,9 @@ from typing import Any
 from hil.bench.bench import Bench
 from hil.bench.safety.meter_check import NO_EXCESS, Excess, measure_excess, usable_meters
 from hil.benchfile import BenchFile
-from hil_devices.contracts import Laser, Shutter
 from hil_devices.errors import DeviceError, MeterCheckError, SafetyError
+from hil_devices.kinds.laser import Laser
+from hil_devices.kinds.shutter import Shutter
 from hil_sim.layout.parts import Fibre, Screen
 
 

@@ -11,7 +11,7 @@ from hil.bench.bench import Bench
 from hil.bench.plain_patterns import marked
 from hil.benchfile import BenchFile
 from hil_devices.errors import BenchError, DeviceError, MeterCheckError, OutOfRangeError
-from hil_devices.specs import MeterSpec
+from hil_devices.kinds.meter import MeterSpec
 
 METER_MARGIN = 1.2
 """For the meter's calibration and the attenuators' tolerances."""
@@ -52,7 +52,7 @@ def measure_excess(bench: Bench, wanted_w: float) -> Excess:
     with ExitStack() as stack:
         darks_w = {meter: stack.enter_context(_prepared(bench, meter)) for meter in usable_meters(file)}
         stack.callback(bench.acquirer.settle)
-        stack.enter_context(bench.acquirer.keeping_patterns())
+        stack.enter_context(bench.acquirer.restoring())
         bench.show([marked(file, panel) for panel in bench.names("dmd") + bench.names("slm")])
         with _lit(bench):
             lits_w = {meter: _readings(bench, meter) for meter in darks_w}

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from hil.bench.safety.shutdown import controls_light, light_first, uninterrupted
+from hil.bench.safety.shutdown import is_hazard, safest_first, uninterrupted
 from hil_devices.errors import DeviceError, SafetyError
-from hil_devices.specs import Spec
+from hil_devices.settings import Spec
 
 Openers = Mapping[str, Callable[[], Any]]
 
@@ -29,7 +29,7 @@ class Absent:
 
 class Session:
     def __init__(self, specs: Mapping[str, Spec]) -> None:
-        self._specs = dict(sorted(specs.items(), key=lambda item: light_first(item[1])))
+        self._specs = dict(sorted(specs.items(), key=lambda item: safest_first(item[1])))
         self.devices: dict[str, Any] = {}
         self.left_dark = False
         """Whether every laser and shutter has been closed, or had never answered."""
@@ -73,7 +73,7 @@ class Session:
                     device.close()
                 except Exception as error:
                     failures[name] = error
-            lit = [name for name in failures if controls_light(self._specs[name])]
+            lit = [name for name in failures if is_hazard(self._specs[name])]
             self.left_dark = not lit
         reasons = "; ".join(map(str, failures.values()))
         if lit:

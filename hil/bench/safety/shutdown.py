@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from types import FrameType
 from typing import Any
 
-from hil_devices.specs import LaserSpec, ShutterSpec
+from hil_devices.kinds.kind import kind_of
 
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # Ctrl-C, a polite kill, a closed terminal, Ctrl-Break
 # Ctrl-Z, and a background job that touches its terminal. A suspended run could not switch its laser off.
@@ -15,20 +15,19 @@ _SUSPENDING = ("SIGTSTP", "SIGTTIN", "SIGTTOU")
 STOP_SIGNALS = [getattr(signal, name) for name in _ENDING + _SUSPENDING if hasattr(signal, name)]
 
 
-def light_first(spec: object) -> int:
+def safest_first(spec: object) -> int:
     """A sort key: lasers, then shutters, then devices that neither give light nor block it."""
-    return 0 if isinstance(spec, LaserSpec) else 1 if isinstance(spec, ShutterSpec) else 2
+    return kind_of(spec).safety_rank
 
 
-def controls_light(spec: object) -> bool:
-    return isinstance(spec, LaserSpec | ShutterSpec)
+def is_hazard(spec: object) -> bool:
+    """Whether a device has to be made safe, as lasers and shutters do."""
+    return kind_of(spec).make_safe is not None
 
 
-def darken(device: Any) -> None:
-    if isinstance(device.spec, LaserSpec):
-        device.set_emission(False)
-    elif isinstance(device.spec, ShutterSpec):
-        device.set_open(False)
+def make_safe(device: Any) -> None:
+    if action := kind_of(device.spec).make_safe:
+        action(device)
 
 
 @contextmanager
@@ -66,7 +65,7 @@ def dark_on_signals(devices: Iterable[Any]) -> Iterator[None]:
         with _handling(lambda number, frame: None):
             for device in list(devices):
                 with suppress(Exception):  # closing tries again, and reports a failure
-                    darken(device)
+                    make_safe(device)
         if callable(original := previous[number]):
             original(number, frame)
         raise KeyboardInterrupt(signal.Signals(number).name)

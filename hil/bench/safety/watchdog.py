@@ -6,6 +6,7 @@ stands it down. If the pipe closes without one, it opens each of those devices a
 
 import json
 import os
+import pkgutil
 import subprocess
 import sys
 import threading
@@ -15,13 +16,14 @@ from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from hil.bench.safety.lock import address_of, lock_for
-from hil.bench.safety.shutdown import darken
+from hil.bench.safety.shutdown import make_safe
 from hil_devices.clock import WallClock
 from hil_devices.drivers.options import DriverOptions
-from hil_devices.drivers.registry import kind_of, open_driver, parse_driver
+from hil_devices.drivers.registry import open_driver, parse_driver
 from hil_devices.drivers.support import Worker
 from hil_devices.errors import SafetyError
-from hil_devices.specs import KINDS, Spec
+from hil_devices.kinds.kind import kind_of
+from hil_devices.settings import Spec
 
 RETRY_FOR_S = 10.0
 """The system may take a moment to free a dead process's port."""
@@ -44,7 +46,12 @@ class Watchdog:
         )
         self._worker = Worker("the watchdog", START_TIMEOUT_S)
         orders = [
-            (name, kind_of(spec), spec.model_dump(mode="json"), options.model_dump(mode="json"))
+            (
+                name,
+                f"{type(spec).__module__}:{type(spec).__qualname__}",
+                spec.model_dump(mode="json"),
+                options.model_dump(mode="json"),
+            )
             for name, (spec, options) in lights.items()
         ]
         try:
@@ -84,7 +91,7 @@ def _darken(name: str, spec: Spec, options: DriverOptions) -> None:
     while True:
         try:
             with closing(open_driver(name, spec, options, WallClock())) as device:
-                darken(device)
+                make_safe(device)
             return
         except Exception as error:
             if time.monotonic() > deadline:
@@ -98,10 +105,10 @@ def main() -> None:
     harness = os.getppid()
     folders, orders = json.loads(sys.stdin.readline())
     sys.path += folders  # last, for a lab's own driver beside its bench file
-    lights = [
-        (name, KINDS[kind].model_validate(spec), parse_driver(kind, options))
-        for name, kind, spec, options in orders
-    ]
+    lights = []
+    for name, spec_class, figures, options in orders:
+        spec = pkgutil.resolve_name(spec_class).model_validate(figures)
+        lights.append((name, spec, parse_driver(kind_of(spec).name, options)))
     with ExitStack() as locks:
         # The next run's watchdog waits here, so that run cannot begin while this one is still darkening.
         for _, _, options in lights:

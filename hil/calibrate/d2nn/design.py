@@ -8,7 +8,9 @@ from hil.benchfile.scenarios.classify import ClassifyOptions
 from hil.calibrate.d2nn.parts import check_parts
 from hil_devices.codecs import GammaTable, plane_weights
 from hil_devices.errors import InputError
-from hil_devices.specs import CameraSpec, DmdSpec, SlmSpec
+from hil_devices.kinds.camera import CameraSpec
+from hil_devices.kinds.dmd import DmdSpec
+from hil_devices.kinds.slm import SlmSpec
 from hil_models.d2nn import learning
 from hil_models.d2nn.fast import FastPath
 from hil_models.d2nn.network import BATCH, TOLERANCE, Network

@@ -6,7 +6,7 @@ import numpy as np
 
 from hil.benchfile import BenchFile
 from hil_devices.errors import InputError
-from hil_devices.specs import SlmSpec
+from hil_devices.kinds.slm import SlmSpec
 from hil_sim.layout.parts import Beam, Fibre, Part, Reference, Screen
 from hil_sim.optics.grid import Grid
 

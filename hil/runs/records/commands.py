@@ -1,28 +1,21 @@
-"""Calls across the contracts as plain values, and stand-in devices that hand each call to a function."""
+"""Calls across the contracts as plain values, and devices that hand each call to a function."""
 
 import hashlib
 import inspect
 import json
 import math
 from collections.abc import Callable, Mapping
-from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from hil_devices import contracts, specs
 from hil_devices.clock import Clock
+from hil_devices.kinds.kind import kind_of
+from hil_devices.marks import Mark, marks_of
+from hil_devices.settings import Spec
 
 CLOCK = "(clock)"
 
-_CONTRACTS: dict[type, type] = {
-    specs.SlmSpec: contracts.PhaseModulator,
-    specs.DmdSpec: contracts.Dmd,
-    specs.CameraSpec: contracts.Camera,
-    specs.LaserSpec: contracts.Laser,
-    specs.MeterSpec: contracts.PowerMeter,
-    specs.ShutterSpec: contracts.Shutter,
-}
 _TOLERANCE = 1e-9  # a computed setting may differ in its last bits on another machine
 
 
@@ -30,6 +23,7 @@ class Call(NamedTuple):
     device: str
     method: str
     arguments: dict[str, Any]
+    mark: Mark
 
     def on(self, targets: Mapping[str, Any]) -> Any:
         return getattr(targets[self.device], self.method)(*self.arguments.values())
@@ -53,6 +47,27 @@ def plain(value: Any) -> Any:
     return [plain(item) for item in value] if isinstance(value, tuple | list) else value
 
 
+def whole(reply: Any) -> Any:
+    """A reply ready for JSON, with nothing left out: an array may be the very data of the run."""
+    if isinstance(reply, np.ndarray):
+        return {"array": reply.tolist(), "dtype": reply.dtype.name}
+    if isinstance(reply, dict):
+        return {"table": {key: whole(value) for key, value in reply.items()}}
+    return [whole(item) for item in reply] if isinstance(reply, tuple | list) else plain(reply)
+
+
+def restored(reply: Any) -> Any:
+    """What `whole` was given, with any list as a tuple."""
+    match reply:
+        case {"array": values, "dtype": dtype}:
+            return np.array(values, dtype)
+        case {"table": table}:
+            return {key: restored(value) for key, value in table.items()}
+        case list():
+            return tuple(map(restored, reply))
+    return reply
+
+
 def same(first: Any, second: Any) -> bool:
     if first == second:
         return True
@@ -71,48 +86,40 @@ def spell(command: list[Any]) -> str:
     )
 
 
-class StandIn:
+class Relayed:
     """Keeps the contracts given, by passing every call to `handle`."""
 
-    def __init__(self, name: str, spec: specs.Spec | None, kept: list[type], handle: Handler) -> None:
+    def __init__(self, name: str, spec: Spec | None, contracts: list[type], handle: Handler) -> None:
         self.name, self.spec = name, spec
-        for contract in kept:
-            for method, defaults in _methods(contract).items():
-                setattr(self, method, _forwarder(name, method, defaults, handle))
+        for contract in contracts:
+            for method, mark in marks_of(contract).items():
+                _, *parameters = inspect.signature(getattr(contract, method)).parameters.values()
+                defaults = {each.name: each.default for each in parameters}
+                setattr(self, method, _forwarder(name, method, mark, defaults, handle))
 
     def close(self) -> None:
         """Whoever opened the real device closes it."""
 
 
-def stand_ins(
-    device_specs: Mapping[str, specs.Spec], sequencers: list[str], handle: Handler
-) -> tuple[dict[str, Any], Any]:
-    """A bench's devices, and its clock."""
-    devices = {
-        name: StandIn(
-            name, spec, [_CONTRACTS[type(spec)], *[contracts.Sequencer] * (name in sequencers)], handle
+def relayed(specs: Mapping[str, Spec], extended: list[str], handle: Handler) -> tuple[dict[str, Any], Any]:
+    """A bench's devices, and its clock. Those in `extended` keep their kinds' optional contracts too."""
+    devices = {}
+    for name, spec in specs.items():
+        kind = kind_of(spec)
+        devices[name] = Relayed(
+            name, spec, [kind.contract, *(kind.optional if name in extended else ())], handle
         )
-        for name, spec in device_specs.items()
-    }
-    return devices, StandIn(CLOCK, None, [Clock], handle)
+    return devices, Relayed(CLOCK, None, [Clock], handle)
 
 
-@cache
-def _methods(contract: type) -> dict[str, dict[str, Any]]:
-    """Each method's parameters in order, with their defaults."""
-    return {
-        name: {each.name: each.default for each in list(inspect.signature(function).parameters.values())[1:]}
-        for name, function in inspect.getmembers(contract, inspect.isfunction)
-        if not name.startswith("_") and name != "close"
-    }
-
-
-def _forwarder(device: str, method: str, defaults: dict[str, Any], handle: Handler) -> Callable[..., Any]:
+def _forwarder(
+    device: str, method: str, mark: Mark, defaults: dict[str, Any], handle: Handler
+) -> Callable[..., Any]:
     def forward(*positional: Any, **named: Any) -> Any:
         arguments = defaults | dict(zip(defaults, positional, strict=False)) | named
         missing = any(value is inspect.Parameter.empty for value in arguments.values())
         if missing or max(len(arguments), len(positional)) > len(defaults):
             raise TypeError(f"{device}.{method} takes ({', '.join(defaults)})")
-        return handle(Call(device, method, arguments))
+        return handle(Call(device, method, arguments, mark))
 
     return forward

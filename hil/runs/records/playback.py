@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from hil.runs.records.commands import CLOCK, Call, same, spell
+from hil.runs.records.commands import CLOCK, Call, restored, same, spell
 from hil.runs.records.recording import package_versions
 from hil.runs.records.store import Record
 from hil_devices import errors
@@ -78,12 +78,10 @@ class Player:
         if isinstance(reply, dict) and "error" in reply:
             kinds = {name: kind for name, kind in vars(errors).items() if isinstance(kind, type)}
             raise kinds.get(reply["error"], errors.DeviceError)(reply["message"])
-        if isinstance(reply, dict):
+        if isinstance(reply, dict) and "frames" in reply:
             self.frame_counts[reply["frames"]] = reply["start"] + reply["count"]
             return self._record.frames(reply)
-        if isinstance(reply, list):
-            return Region(*reply) if method == "set_window" else tuple(reply)
-        return reply
+        return Region(*reply) if method == "set_window" else restored(reply)
 
     def _differs(self, given: str, entry: list[Any] | None) -> ReplayError:
         recorded = spell(entry) if entry else "nothing more"

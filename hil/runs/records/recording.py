@@ -9,11 +9,13 @@ from typing import Any
 
 from hil.bench.bench import Bench
 from hil.benchfile import BenchFile
-from hil.runs.records.commands import CLOCK, Call, Handler, plain, stand_ins
+from hil.runs.records.commands import CLOCK, Call, Handler, relayed, whole
 from hil.runs.records.store import RecordWriter
 from hil.runs.verdict import run_on
 from hil_devices.contracts import Frames
 from hil_devices.errors import DeviceError, HilError
+from hil_devices.kinds.kind import kind_of
+from hil_devices.marks import marks_of
 
 _PACKAGES = ("optics-hil", "numpy", "scipy", "torch", "opencv-python-headless", "h5py")
 
@@ -29,11 +31,11 @@ class Recorder:
         except HilError as error:
             self._writer.add(command, {"error": type(error).__name__, "message": str(error)})
             raise
-        self._writer.add(command, reply if isinstance(reply, Frames) else plain(reply))
-        # Only after a reading: between other commands, a wait for the disk would upset their timing.
-        if isinstance(reply, Frames) and len(reply) > 1:
+        self._writer.add(command, reply if isinstance(reply, Frames) else whole(reply))
+        # Only after a reading or a move: between other commands, a wait for the disk would upset their timing.
+        if call.mark.lasts or (isinstance(reply, Frames) and len(reply) > 1):
             self._writer.commit()
-        elif call.method in ("read", "read_power"):
+        elif call.mark.role == "reading" and call.device != CLOCK:
             self._writer.commit_soon()
         return reply
 
@@ -47,7 +49,7 @@ def sender(bench: Bench) -> Handler:
 def bench_over(handle: Handler, file: BenchFile, header: Mapping[str, Any], live: Bench | None) -> Bench:
     """A bench on which a scenario's calls go to `handle`."""
     specs = {name: entry.spec for name, entry in file.devices.items()}
-    devices, clock = stand_ins(specs, header["sequencers"], handle)
+    devices, clock = relayed(specs, header["sequencers"], handle)
     bench = Bench(file, devices, clock, header["target"], run_on, header["seed"], header["compute"])
     if live:
         bench.on_progress, bench.on_result = live.on_progress, live.on_result
@@ -66,9 +68,14 @@ def describe_run(live: Bench, file: BenchFile, scenario: str, options: Mapping[s
         "compute": live.compute,
         "started": datetime.now().astimezone().isoformat(timespec="seconds"),
         "identities": identities(live),
-        "sequencers": [name for name, device in live.devices.items() if hasattr(device, "play")],
+        "sequencers": [name for name, device in live.devices.items() if _keeps_optional(device)],
         "versions": {"python": platform.python_version(), "platform": sys.platform, **package_versions()},
     }
+
+
+def _keeps_optional(device: Any) -> bool:
+    methods = [method for contract in kind_of(device.spec).optional for method in marks_of(contract)]
+    return bool(methods) and all(hasattr(device, method) for method in methods)
 
 
 def identities(live: Bench) -> dict[str, str | None]:

@@ -79,7 +79,8 @@ class RecordWriter(Record):
 
     def add(self, command: list[Any], reply: Any) -> None:
         if isinstance(reply, Frames):
-            group = "/frames/{}/{}x{}".format(quote(command[0], safe=""), *reply.pixels.shape[1:])
+            size = "x".join(map(str, reply.pixels.shape[1:])) or "1"
+            group = f"/frames/{quote(command[0], safe='')}/{size}"
             start = self._counts.get(group, 0)
             self._counts[group] = start + len(reply)
             self._frames.setdefault(group, []).append(copy.deepcopy(reply))  # the caller may change them

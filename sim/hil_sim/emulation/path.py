@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hil_devices.errors import InputError
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec
 from hil_sim.emulation.emulators.base import Surroundings
 from hil_sim.emulation.emulators.instruments import LaserEmulator, ShutterEmulator, passing
 from hil_sim.emulation.emulators.panel import Panel

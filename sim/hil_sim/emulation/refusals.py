@@ -6,7 +6,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from hil_devices.errors import InputError
-from hil_devices.specs import CameraSpec, DmdSpec, MeterSpec, SlmSpec, Spec
+from hil_devices.kinds.camera import CameraSpec
+from hil_devices.kinds.dmd import DmdSpec
+from hil_devices.kinds.kind import kind_of
+from hil_devices.kinds.slm import SlmSpec
+from hil_devices.settings import Spec
 from hil_sim.emulation.medium import facet_grid
 from hil_sim.emulation.reference_arm import check_arm
 from hil_sim.emulation.sampling import check_angles
@@ -109,7 +113,9 @@ def _check_arm(route: list[Stop], truths: Mapping[str, Truth]) -> None:
     (arm_name, arm), *later = route[start:]
     for name, item in later:
         reshapes = isinstance(item, Part) and bends(item.as_built())
-        if reshapes or isinstance(item, _PLANES | Reference | MeterSpec):
+        # A sensor with no pixels would have to sum the fringes, which only a camera's grid can show.
+        is_blind = not isinstance(item, Part | CameraSpec) and kind_of(item).ends_path
+        if reshapes or is_blind or isinstance(item, _PLANES | Reference):
             raise InputError(
                 f"optics.path: {name!r} cannot be emulated after the reference arm {arm_name!r} joins. "
                 "Only filters, splitters, polarisers, wave plates, shutters and cameras can"

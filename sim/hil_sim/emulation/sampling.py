@@ -9,7 +9,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from hil_devices.errors import InputError
-from hil_devices.specs import CameraSpec, DmdSpec, SlmSpec
+from hil_devices.kinds.camera import CameraSpec
+from hil_devices.kinds.dmd import DmdSpec
+from hil_devices.kinds.slm import SlmSpec
 from hil_sim.emulation.truth import Truth
 from hil_sim.layout.parts import Beam, Fibre, Part, Screen
 from hil_sim.layout.routes import Stop
@@ -40,7 +42,7 @@ def check_angles(route: list[Stop], truths: Mapping[str, Truth], wavelength_m: f
     for name, needed in samples_needed(route, truths, wavelength_m).items():
         most = MAX_SAMPLES_PER_PIXEL if isinstance(items[name], CameraSpec) else 1
         if needed > most:
-            sample_rad = wavelength_m / (2 * items[name].pitch_m)  # type: ignore[union-attr]
+            sample_rad = wavelength_m / (2 * items[name].pitch_m)  # type: ignore[attr-defined]
             raise InputError(
                 f"optics.path: light meets {name!r} at up to {1e3 * needed * _SLACK * sample_rad:.3g} mrad, "
                 f"and the emulator's grid there holds {1e3 * most * sample_rad:.3g} mrad. "

@@ -133,4 +133,4 @@ class ShutterTruth(Settings):
     """Share of the power that passes when closed."""
 
 
-Truth = SlmTruth | DmdTruth | CameraTruth | LaserTruth | MeterTruth | ShutterTruth
+Truth = Settings

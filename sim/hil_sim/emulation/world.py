@@ -1,6 +1,7 @@
 """One emulated bench: its devices, the light that they share, and its faults."""
 
 import math
+import pkgutil
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -9,15 +10,11 @@ import torch
 from numpy.typing import NDArray
 
 from hil_devices.clock import Clock
-from hil_devices.drivers.registry import kind_of
 from hil_devices.errors import InputError
-from hil_devices.specs import KINDS
+from hil_devices.kinds.kind import kind_of
 from hil_sim.emulation.emulators.base import Exposure
-from hil_sim.emulation.emulators.camera import CameraEmulator
-from hil_sim.emulation.emulators.dmd import DmdEmulator
-from hil_sim.emulation.emulators.instruments import LaserEmulator, MeterEmulator, ShutterEmulator
+from hil_sim.emulation.emulators.detector import DetectorEmulator
 from hil_sim.emulation.emulators.panel import Panel
-from hil_sim.emulation.emulators.slm import SlmEmulator
 from hil_sim.emulation.faults import FAULTS, Fault
 from hil_sim.emulation.medium import Medium, facet_grid, measured_medium, step_index_medium
 from hil_sim.emulation.path import LightPath, Mask, Plane
@@ -32,15 +29,8 @@ from hil_sim.workers import run_jobs, single_threaded
 Reading = TypeVar("Reading")
 
 _BATCH = 64
+_MEMORY_S = 0.05  # how far a detector may look back: a free-running camera, or a slow amplifier
 _THREADED_SAMPLES = 2**15  # a frame of fewer is mostly Python's work, for which threads only queue
-_EMULATORS: dict[type, type] = {
-    KINDS["slm"]: SlmEmulator,
-    KINDS["dmd"]: DmdEmulator,
-    KINDS["camera"]: CameraEmulator,
-    KINDS["laser"]: LaserEmulator,
-    KINDS["meter"]: MeterEmulator,
-    KINDS["shutter"]: ShutterEmulator,
-}
 
 
 class World:
@@ -61,10 +51,10 @@ class World:
         self._due: list[tuple[int, str, str]] = []
         self._paths: dict[tuple[str, Grid | None], LightPath] = {}
         self.devices: dict[str, Any] = {
-            name: _EMULATORS[type(spec)](name, spec, truths[name], self)
+            name: pkgutil.resolve_name(kind_of(spec).emulator)(name, spec, truths[name], self)
             for name, spec in layout.specs.items()
         }
-        self._cameras = [item for item in self.devices.values() if isinstance(item, CameraEmulator)]
+        self._detectors = [item for item in self.devices.values() if isinstance(item, DetectorEmulator)]
         self.planes: dict[str, Plane] = {
             n: item for n, item in self.devices.items() if isinstance(item, Panel)
         }
@@ -94,7 +84,7 @@ class World:
                 (magnification, defocus), _ = self.layout.rays(panel, name)
                 if not defocus:
                     facet = facet_grid(part, self.wavelength_m)
-                    pixel_m = abs(magnification) * self.layout.specs[panel].pitch_m  # type: ignore[union-attr]
+                    pixel_m = abs(magnification) * self.layout.specs[panel].pitch_m  # type: ignore[attr-defined]
                     return (math.ceil(facet.shape[0] * facet.pitch_m / pixel_m),) * 2
         return None
 
@@ -128,18 +118,18 @@ class World:
 
     def horizon_s(self) -> float:
         """The earliest time that may still have to be rendered."""
-        waiting = [camera.waiting[0].start_s for camera in self._cameras if camera.waiting]
-        return min([self.clock.now() - 0.05, *waiting])
+        waiting = [detector.waiting[0].start_s for detector in self._detectors if detector.waiting]
+        return min([self.clock.now(), *waiting]) - _MEMORY_S
 
     def pulse(self) -> None:
-        """A DMD's trigger output, which every camera armed for it takes."""
-        for camera in self._cameras:
-            if camera.external:
-                camera.expose()
+        """A DMD's trigger output, which every detector armed for it takes."""
+        for detector in self._detectors:
+            if detector.external:
+                detector.expose()
 
     def inject(self, fault: Fault) -> None:
         """Have `fault` strike once `fault.frame` frames have been taken."""
-        kinds = {name: kind_of(spec) for name, spec in self.layout.specs.items()}
+        kinds = {name: kind_of(spec).name for name, spec in self.layout.specs.items()}
         kinds |= {name: "fibre" for name, plane in self.planes.items() if isinstance(plane, Medium)}
         strikes = FAULTS[fault.name].strikes
         victims = [name for wanted in strikes for name, kind in kinds.items() if kind == wanted]

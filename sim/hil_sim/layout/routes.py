@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil_devices.errors import InputError
-from hil_devices.specs import Spec
+from hil_devices.settings import Spec
 from hil_sim.layout.parts import Part, Splitter
 
 Stop = tuple[str, Part | Spec]

@@ -6,8 +6,8 @@ import pytest
 from hil_devices.clock import VirtualClock, WallClock
 from hil_devices.contracts import Frames
 from hil_devices.drivers.registry import parse_driver
-from hil_devices.specs import KINDS
-from hil_sim.emulation import truth as truths
+from hil_devices.kinds.kind import kind_of
+from hil_devices.kinds.shipped import KINDS
 from hil_sim.emulation.wire.stand_in import stand_in
 from hil_sim.emulation.world import World
 from hil_sim.layout.routes import Layout
@@ -41,9 +41,9 @@ def emulator():
     def make(kind, truth=None, **spec):
         path = ["laser", "shutter", "dmd" if kind in ("dmd", "camera") else "slm"]
         path.append("meter" if kind == "meter" else "camera")
-        specs = {name: KINDS[name](**SPECS[name] | (spec if name == kind else {})) for name in path}
+        specs = {name: KINDS[name].spec(**SPECS[name] | (spec if name == kind else {})) for name in path}
         tables = {kind: truth or {}}
-        actual = {name: getattr(truths, f"{name.title()}Truth")(**tables.get(name, {})) for name in path}
+        actual = {name: KINDS[name].truth_table()(**tables.get(name, {})) for name in path}
         return World(Layout(532e-9, specs, {}, path), actual, {}, VirtualClock()).devices[kind]
 
     return make
@@ -55,7 +55,7 @@ def connect(skip_if_unavailable):
     with ExitStack() as stack:
 
         def start(device, driver, **table):
-            kind = next(kind for kind, spec in KINDS.items() if isinstance(device.spec, spec))
+            kind = kind_of(device.spec).name
             options = parse_driver(kind, {"name": driver, **TABLES.get(driver, {}), **table})
             with skip_if_unavailable():
                 return stack.enter_context(stand_in(device, options))

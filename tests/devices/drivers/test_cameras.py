@@ -4,12 +4,12 @@ import cv2
 import numpy as np
 import pytest
 
-from hil.bench.conformance import check_conformance
 from hil_devices.clock import WallClock
 from hil_devices.contracts import Region
 from hil_devices.drivers.registry import open_driver, parse_driver
 from hil_devices.errors import DeviceError, DeviceTimeoutError
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec
+from hil_devices.kinds.shipped import check_conformance
 
 pytestmark = pytest.mark.wire
 

@@ -2,9 +2,8 @@ import dataclasses
 
 import pytest
 
-from hil.bench.conformance import check_conformance
 from hil_devices.drivers.registry import SHIPPED
-from hil_devices.specs import KINDS
+from hil_devices.kinds.shipped import KINDS, check_conformance
 
 PAIRS = [(name, kind) for name, driver in SHIPPED.items() for kind in driver.classes]
 

@@ -4,10 +4,10 @@ from contextlib import suppress
 
 import pytest
 
-from hil.bench.conformance import check_conformance
 from hil_devices.clock import WallClock
 from hil_devices.drivers.registry import open_driver
 from hil_devices.errors import DeviceError, DeviceTimeoutError, OutOfRangeError
+from hil_devices.kinds.shipped import check_conformance
 
 pytestmark = pytest.mark.wire
 

@@ -10,7 +10,7 @@ from hil_devices.codecs import grey_to_planes
 from hil_devices.contracts import Region
 from hil_devices.drivers.registry import open_driver, parse_driver
 from hil_devices.errors import DeviceError, OutOfRangeError
-from hil_devices.specs import SlmSpec
+from hil_devices.kinds.slm import SlmSpec
 
 pytestmark = pytest.mark.wire
 

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from hil_devices.clock import WallClock
 from hil_devices.drivers.registry import SHIPPED, open_driver, parse_driver
 from hil_devices.errors import DeviceError, InputError
-from hil_devices.specs import ShutterSpec
+from hil_devices.kinds.shutter import ShutterSpec
 
 THIRD_PARTY = """
 from devices.drivers.options import DriverOptions

@@ -49,14 +49,14 @@ def test_calibration_recovers_the_truth(changes):
     np.testing.assert_allclose(found.optics.gaps_m, gaps_m, atol=2e-4)
     np.testing.assert_allclose(found.lens_gaps_m, gaps_m, rtol=0.06)
     for mount, grid in zip(found.rig.aligned, found.optics.aligned, strict=True):
-        device = bench.devices[mount.name]
+        device = hil.emulators_of(bench)[mount.name]
         truth = np.array(device.truth.offset_px) * device.spec.pitch_m / grid.pitch_m
         np.testing.assert_allclose(found.offsets_px()[mount.name], truth, atol=0.25)
         assert grid.rotation_rad == pytest.approx(
-            device.truth.rotation_rad - bench.dmd.truth.rotation_rad, abs=1.5e-3
+            device.truth.rotation_rad - hil.emulators_of(bench)["dmd"].truth.rotation_rad, abs=1.5e-3
         )
     for mount, panel in zip(found.rig.slms, found.optics.panels, strict=True):
-        slm = bench.devices[mount.name]
+        slm = hil.emulators_of(bench)[mount.name]
         assert np.std(panel.gamma.phase_rad - slm.response) < 0.04
         assert panel.unmodulated == pytest.approx(slm.truth.unmodulated, abs=0.005)
         assert panel.crosstalk_px == pytest.approx(slm.truth.crosstalk_px, abs=0.05)
@@ -72,7 +72,7 @@ def calibrated(tmp_path_factory):
 def test_flatness_is_measured(calibrated):
     bench, found, _ = calibrated
     for mount, panel in zip(found.rig.slms, found.optics.panels, strict=True):
-        slm = bench.devices[mount.name]
+        slm = hil.emulators_of(bench)[mount.name]
         window = hil.Region(mount.region.top - slm.lit.top, mount.region.left - slm.lit.left, 96, 96)
         truth = slm.aberration_rad[window.slices].ravel()
         planes = np.c_[np.ones(96**2), np.indices((96, 96)).reshape(2, -1).T]

@@ -42,10 +42,13 @@ def focus_and_truth(monkeypatch, built, wrong=None, seed=0):
         result = bench.run("focus")
         points = result.outcome.arrays["points_px"] + bench.view().region[:2]
         bench.set_view(region=(0, 0, *bench.camera.spec.shape))
-        best, ratios = oracle.best_focus_share(bench.slm, bench.camera, 300), []
+        best, ratios = (
+            oracle.best_focus_share(hil.emulators_of(bench)["slm"], hil.emulators_of(bench)["camera"], 300),
+            [],
+        )
         for pattern, (row, column) in zip(foci, points, strict=True):
             bench.show(pattern)
-            power_w = oracle.true_power_w(bench.camera)
+            power_w = oracle.true_power_w(hil.emulators_of(bench)["camera"])
             ratios.append(power_w[row, column] / power_w.sum() / best[row, column])
     return result, np.mean(ratios)
 

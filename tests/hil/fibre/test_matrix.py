@@ -17,7 +17,8 @@ def truth_correlation(bench):
     link, tm = current_matrix(bench)
     _, time_s = bench.kept["matrix"]
     return complex_correlation(
-        tm.matrix, true_matrix(bench.slm, "camera", link.region, link.inputs, link.outputs, time_s)
+        tm.matrix,
+        true_matrix(hil.emulators_of(bench)["slm"], "camera", link.region, link.inputs, link.outputs, time_s),
     )
 
 

@@ -33,7 +33,9 @@ def measured():
 
 def against_truth(bench):
     link, (tm, time_s) = calibrated_link(bench), bench.kept["matrix"]
-    return tm.matrix, true_matrix(bench.slm, "camera", link.region, link.inputs, link.outputs, time_s)
+    return tm.matrix, true_matrix(
+        hil.emulators_of(bench)["slm"], "camera", link.region, link.inputs, link.outputs, time_s
+    )
 
 
 def test_the_matrix_is_true_in_its_rows_and_as_a_whole(measured):
@@ -49,7 +51,9 @@ def test_amplitude_control_sharpens_the_focus(measured):
     bench, _ = measured
     phase_only, complex_field = (bench.run("focus", method=m, points=3) for m in ("optimised", "complex"))
     assert complex_field.metrics["power_ratio"] > max(0.9, phase_only.metrics["power_ratio"] + 0.03)
-    assert bench.kept["crosstalk"] == pytest.approx(bench.slm.truth.crosstalk_px, abs=0.03)
+    assert bench.kept["crosstalk"] == pytest.approx(
+        hil.emulators_of(bench)["slm"].truth.crosstalk_px, abs=0.03
+    )
 
 
 def test_an_hours_drift_is_followed_from_a_quarter_of_the_frames():

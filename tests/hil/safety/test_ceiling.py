@@ -3,6 +3,7 @@ from contextlib import nullcontext
 import numpy as np
 import pytest
 
+import hil
 from hil.benchfile.loading import bench_from_table, load_bench
 from hil.runs import emulation
 from hil.runs.opening import open_bench
@@ -58,7 +59,9 @@ def built_with(monkeypatch):
 
 
 def most_emitted_w(bench):
-    return max(power_w for *_, power_w in bench.laser._output_w.spans(0, bench.clock.now()))
+    return max(
+        power_w for *_, power_w in hil.emulators_of(bench)["laser"]._output_w.spans(0, bench.clock.now())
+    )
 
 
 def by_hand(bench, *powers_w):
@@ -84,7 +87,7 @@ def test_a_missing_attenuator_is_found_before_the_power_goes_up(built_with, ligh
         for _ in range(2):
             with pytest.raises(SafetyError, match=r"meter reads .* An attenuator is missing"):
                 light(bench)
-            assert not bench.laser.emitting and most_emitted_w(bench) == 1e-3
+            assert not hil.emulators_of(bench)["laser"].emitting and most_emitted_w(bench) == 1e-3
 
 
 @pytest.mark.parametrize("preset", ["fibre-small", "fibre-dmd"])
@@ -100,9 +103,11 @@ def test_the_check_leaves_the_bench_as_the_user_set_it():
         bench.show(pattern := bench.phase_pattern(np.ones((8, 8))))
         bench.meter.set_range(5e-4)
         by_hand(bench, 0.05)
-        assert bench.meter.readings and bench.meter.range_w == 5e-4
-        assert np.array_equal(bench.slm.received[0], pattern.codes)
-        assert bench.laser.emitting and bench.laser.setpoint_w == 0.05
+        assert hil.emulators_of(bench)["meter"].readings and hil.emulators_of(bench)["meter"].range_w == 5e-4
+        assert np.array_equal(hil.emulators_of(bench)["slm"].received[0], pattern.codes)
+        assert (
+            hil.emulators_of(bench)["laser"].emitting and hil.emulators_of(bench)["laser"].setpoint_w == 0.05
+        )
 
 
 @pytest.mark.parametrize("transmission", [0.02, 1.0])
@@ -112,10 +117,10 @@ def test_a_shutter_that_the_user_closed_puts_the_check_off(built_with, transmiss
         shutter = bench.devices["shutter"]
         shutter.set_open(False)
         by_hand(bench, 0.05)
-        assert bench.laser.emitting and not bench.meter.readings
+        assert hil.emulators_of(bench)["laser"].emitting and not hil.emulators_of(bench)["meter"].readings
         with pytest.raises(SafetyError) if transmission == 1 else nullcontext():
             shutter.set_open(True)
-        assert bench.meter.readings and bench.laser.read_power() == pytest.approx(
+        assert hil.emulators_of(bench)["meter"].readings and bench.laser.read_power() == pytest.approx(
             0.05 * (transmission < 1), rel=0.04
         )
 
@@ -126,4 +131,4 @@ def test_a_noisy_meter_raises_no_false_alarm():
             "fibre-small", seed=seed, overrides={"devices.meter.emulator.noise_w": 1e-4}
         ) as bench:
             bench.lighting.on()
-            assert bench.laser.setpoint_w == 0.05
+            assert hil.emulators_of(bench)["laser"].setpoint_w == 0.05

@@ -3,10 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
+import hil
 from hil.bench.safety.session import Session
 from hil.runs.opening import open_bench
 from hil_devices.errors import DeviceError, SafetyError
-from hil_devices.specs import MODELS
+from hil_devices.kinds.shipped import MODELS
 
 SPECS = {
     "camera": MODELS["basler-aca1920-40um"],
@@ -64,13 +65,13 @@ def test_the_ceiling_holds_at_the_sample_after_the_attenuator():
         assert bench.laser.set_power(0.02) == 0.02
         with pytest.raises(SafetyError, match=r"0.0021 W on the sample, over safety.max_power_w = 0.002"):
             bench.laser.set_power(0.021)
-        assert bench.laser.setpoint_w == 0.02
+        assert hil.emulators_of(bench)["laser"].setpoint_w == 0.02
 
 
 def test_a_laser_that_applies_more_than_the_ceiling_is_switched_off():
     with open_bench("fibre-small") as bench:
         bench.lighting.on()
-        emulator = bench.laser.world.devices["laser"]
+        emulator = hil.emulators_of(bench)["laser"].world.devices["laser"]
         emulator.set_power = lambda power_w: 0.1
         with pytest.raises(SafetyError, match="on the sample"):
             bench.laser.set_power(0.01)

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hil_devices.checks import check_planes, check_range
+from hil_devices.checks import check_range
 from hil_devices.contracts import Planes, Region
-from hil_devices.specs import DmdSpec
+from hil_devices.kinds.dmd import DmdSpec, check_planes
 from hil_sim.emulation.emulators.panel import Panel
 from hil_sim.emulation.physics.mirrors import plane_times
 from hil_sim.emulation.timeline import Timeline

@@ -7,7 +7,9 @@ import numpy as np
 
 from hil_devices.checks import check_range
 from hil_devices.errors import DeviceError
-from hil_devices.specs import LaserSpec, MeterSpec, ShutterSpec
+from hil_devices.kinds.laser import LaserSpec
+from hil_devices.kinds.meter import MeterSpec
+from hil_devices.kinds.shutter import ShutterSpec
 from hil_sim.emulation.emulators.base import Emulator, Exposure
 from hil_sim.emulation.timeline import Timeline
 from hil_sim.emulation.truth import LaserTruth, MeterTruth, ShutterTruth

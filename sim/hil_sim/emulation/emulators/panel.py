@@ -12,7 +12,8 @@ from torch import Tensor
 
 from hil_devices.contracts import Region
 from hil_devices.errors import InputError
-from hil_devices.specs import DmdSpec, SlmSpec
+from hil_devices.kinds.dmd import DmdSpec
+from hil_devices.kinds.slm import SlmSpec
 from hil_sim.emulation.emulators.base import Emulator, flipped_axes, window_grid
 from hil_sim.emulation.truth import PanelTruth
 from hil_sim.optics.light import Light

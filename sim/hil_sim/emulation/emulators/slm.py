@@ -10,10 +10,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hil_devices.checks import check_codes
 from hil_devices.contracts import Codes, Region
 from hil_devices.errors import InputError
-from hil_devices.specs import SlmSpec
+from hil_devices.kinds.slm import SlmSpec, check_codes
 from hil_sim.emulation.emulators.panel import Panel
 from hil_sim.emulation.physics import liquid_crystal
 from hil_sim.emulation.timeline import Timeline

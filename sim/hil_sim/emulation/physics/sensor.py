@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil_devices.contracts import Region
-from hil_devices.specs import CameraSpec
+from hil_devices.kinds.camera import CameraSpec
 from hil_sim.emulation.truth import CameraTruth
 from hil_sim.noise import keyed_rng, standard_normal
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
-from hil_devices.contracts import Laser, PowerMeter, Shutter
 from hil_devices.drivers.options import ManualLaserOptions, ShutterOptions, VisaOptions
 from hil_devices.errors import DeviceError, HilError
+from hil_devices.kinds.laser import Laser
+from hil_devices.kinds.meter import PowerMeter
+from hil_devices.kinds.shutter import Shutter
 from hil_sim.emulation.wire.server import HOST, serve_lines
 from hil_sim.emulation.wire.stand_in import StandIn
 

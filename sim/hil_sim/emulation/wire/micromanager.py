@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from pymmcore_plus.experimental.unicore import CameraDevice
 
-from hil_devices.checks import MAX_BINNING
-from hil_devices.contracts import Camera, Region
+from hil_devices.contracts import Region
 from hil_devices.drivers.options import MicroManagerOptions
 from hil_devices.errors import DeviceTimeoutError, HilError
+from hil_devices.kinds.camera import MAX_BINNING, Camera
 from hil_sim.emulation.wire.server import HOST, serve_lines
 from hil_sim.emulation.wire.stand_in import PATIENCE_S, StandIn, expose
 

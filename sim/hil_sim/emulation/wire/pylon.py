@@ -10,10 +10,11 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hil_devices.contracts import Camera, Region
+from hil_devices.contracts import Region
 from hil_devices.drivers.basler import BaslerCamera
 from hil_devices.drivers.options import BaslerOptions
 from hil_devices.errors import DeviceTimeoutError
+from hil_devices.kinds.camera import Camera
 from hil_sim.emulation.wire.stand_in import StandIn, Unavailable, expose
 
 MAX_CAMERAS = 8

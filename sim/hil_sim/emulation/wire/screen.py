@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from hil_devices.drivers.display import DisplayDmd, DisplaySlm
 from hil_devices.drivers.options import DisplayOptions
 from hil_devices.errors import DeviceError
-from hil_devices.specs import SlmSpec
+from hil_devices.kinds.slm import SlmSpec
 from hil_sim.emulation.wire.stand_in import PATIENCE_S, StandIn, Unavailable, cropped
 
 BLUE, GREEN, RED = range(3)

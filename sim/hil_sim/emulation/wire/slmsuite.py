@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from slmsuite.hardware.cameras.camera import Camera as SuiteCamera
 from slmsuite.hardware.slms.simulated import SimulatedSLM
 
-from hil_devices.contracts import Camera, PhaseModulator, Region
+from hil_devices.contracts import Region
 from hil_devices.drivers.options import SlmsuiteOptions
 from hil_devices.drivers.slmsuite import SlmsuiteCamera, SlmsuiteSlm
-from hil_devices.specs import SlmSpec
+from hil_devices.kinds.camera import Camera
+from hil_devices.kinds.slm import PhaseModulator, SlmSpec
 from hil_sim.emulation.wire.stand_in import StandIn, cropped, expose
 
 

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 from hil_devices.clock import Clock
 from hil_devices.contracts import Device, Region
 from hil_devices.drivers.options import DriverOptions
-from hil_devices.drivers.registry import find_driver, kind_of, open_driver, parse_driver
+from hil_devices.drivers.registry import find_driver, open_driver, parse_driver
 from hil_devices.errors import InputError
+from hil_devices.kinds.kind import kind_of
 
 PATIENCE_S = 30.0
 """A stand-in shares its processor with the harness, so it may answer far later than an instrument would."""
@@ -31,15 +32,6 @@ STAND_INS = {
     "vialux": "alp:connect",
     "dlpc900": "dlpc900:connect",
     "slmsuite": "slmsuite:connect",
-}
-
-DEFAULT_DRIVERS: dict[str, dict[str, str]] = {
-    "slm": {"name": "display", "screen": "screen"},
-    "dmd": {"name": "dlpc900"},
-    "camera": {"name": "micromanager", "adapter": "any", "device": "any"},
-    "laser": {"name": "cobolt", "resource": "any"},
-    "meter": {"name": "pm100", "resource": "any"},
-    "shutter": {"name": "shutter", "resource": "any", "open": "OPEN", "close": "CLOSE"},
 }
 
 
@@ -85,9 +77,11 @@ def stand_in(device: Any, options: DriverOptions | None = None) -> Iterator[Stan
     """Put `device` behind the stand-in for `options`' driver, or if there is none, for its kind's default."""
     if options is None or options.name not in STAND_INS:
         kind = kind_of(device.spec)
-        options = parse_driver(kind, DEFAULT_DRIVERS[kind])
+        if kind.wire_driver is None:
+            raise Unavailable(f"{device.name}: no stand-in plays a {kind.name} on the wire")
+        options = parse_driver(kind.name, kind.wire_driver)
     try:
-        pkgutil.resolve_name(find_driver(options.name).classes[kind_of(device.spec)])
+        pkgutil.resolve_name(find_driver(options.name).classes[kind_of(device.spec).name])
         connect = pkgutil.resolve_name(f"hil_sim.emulation.wire.{STAND_INS[options.name]}")
     except ImportError as error:
         requirement = find_driver(options.name).requirement

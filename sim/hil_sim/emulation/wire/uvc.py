@@ -8,9 +8,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from hil_devices.contracts import Camera, Region
+from hil_devices.contracts import Region
 from hil_devices.drivers.options import UvcOptions
 from hil_devices.drivers.uvc import UvcCamera
+from hil_devices.kinds.camera import Camera
 from hil_sim.emulation.wire.stand_in import StandIn, expose
 
 QUEUE_FRAMES = 4
