@@ -32,7 +32,7 @@ class Recorder:
             self._writer.add(command, {"error": type(error).__name__, "message": str(error)})
             raise
         self._writer.add(command, reply if isinstance(reply, Frames) else whole(reply))
-        # Only after a reading or a move: between other commands, a wait for the disk would upset their timing.
+        # Only after a reading or a move: elsewhere, a wait for the disk would upset the timing.
         if call.mark.lasts or (isinstance(reply, Frames) and len(reply) > 1):
             self._writer.commit()
         elif call.mark.role == "reading" and call.device != CLOCK:
