@@ -63,6 +63,8 @@ from hil_devices.kinds.laser import Laser as Laser
 from hil_devices.kinds.laser import LaserSpec as LaserSpec
 from hil_devices.kinds.meter import MeterSpec as MeterSpec
 from hil_devices.kinds.meter import PowerMeter as PowerMeter
+from hil_devices.kinds.photodiode import Photodiode as Photodiode
+from hil_devices.kinds.photodiode import PhotodiodeSpec as PhotodiodeSpec
 from hil_devices.kinds.shipped import check_conformance as check_conformance
 from hil_devices.kinds.shutter import Shutter as Shutter
 from hil_devices.kinds.shutter import ShutterSpec as ShutterSpec

@@ -118,6 +118,18 @@ class ManualLaserOptions(ShutterOptions):
     """Time that its shutter takes to move."""
 
 
+class DaqOptions(DriverOptions):
+    channel: Text
+    """The analogue input, such as Dev1/ai0."""
+    terminals: Literal["default", "rse", "nrse", "diff"] = "default"
+    """How it is wired: against ground, against the sense line, or as a pair."""
+    trigger: Text | None = None
+    """The terminal that a DMD's trigger is wired to, such as /Dev1/PFI0."""
+
+    def address(self) -> str:
+        return f"analogue inputs of {self.channel.strip('/').partition('/')[0].lower()}"
+
+
 class VialuxOptions(DriverOptions):
     version: Literal["4.1", "4.2", "4.3", "4.4", "5.0", "5.1"] = "4.3"
     """The version of ViALUX's library."""

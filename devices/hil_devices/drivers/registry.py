@@ -107,6 +107,13 @@ SHIPPED = {
         "Close TI's LightCrafter program. On Linux, add a udev rule for the USB device 0451:c900.",
         dmd="Dlpc900",
     ),
+    "nidaqmx": _shipped(
+        tables.DaqOptions,
+        "daq",
+        "nidaqmx",
+        "Install NI-DAQmx, close NI MAX's test panel, and check `channel` against the board's name there.",
+        photodiode="DaqPhotodiode",
+    ),
     "slmsuite": _shipped(
         tables.SlmsuiteOptions,
         "slmsuite",

@@ -8,10 +8,11 @@ from hil_devices.kinds.dmd import DMD
 from hil_devices.kinds.kind import kind_of
 from hil_devices.kinds.laser import LASER, check_emission
 from hil_devices.kinds.meter import METER
+from hil_devices.kinds.photodiode import PHOTODIODE
 from hil_devices.kinds.shutter import SHUTTER
 from hil_devices.kinds.slm import SLM
 
-KINDS = {kind.name: kind for kind in (SLM, DMD, CAMERA, LASER, METER, SHUTTER)}
+KINDS = {kind.name: kind for kind in (SLM, DMD, CAMERA, PHOTODIODE, LASER, METER, SHUTTER)}
 MODELS = {name: spec for kind in KINDS.values() for name, spec in kind.models.items()}
 
 

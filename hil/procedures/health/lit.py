@@ -34,6 +34,8 @@ class LitChecks:
         for camera in bench.names("camera"):
             yield f"{camera}_sees_light", partial(self._camera_sees_light, camera)
             yield f"{camera}_is_linear", partial(self._camera_is_linear, camera)
+        for photodiode in bench.names("photodiode"):
+            yield f"{photodiode}_sees_light", partial(self._photodiode_sees_light, photodiode)
         if bench.names("camera"):
             for panel in self._patterns:
                 yield f"{panel}_changes_light", partial(self._panel_changes_light, panel)
@@ -70,6 +72,11 @@ class LitChecks:
                 "look for a cap, a shutter that stays closed, or a misaligned beam"
             )
         return f"{power_w:.3g} W of a possible {most_w:.3g} W"
+
+    def _photodiode_sees_light(self, name: str) -> str:
+        """The guards refuse a dark or a saturated reading."""
+        (counts,) = self._bench.measure([list(self._patterns.values())], name)
+        return f"{counts / self._bench.snapshots.dark(name).room:.1%} of its range"
 
     def _camera_sees_light(self, name: str) -> str:
         exposure_s = auto_expose(self._bench, [list(self._patterns.values())], name)

@@ -19,14 +19,16 @@ FAULTS = {
     "stale-frame": FaultKind(
         ("camera",), "Every frame is the one before, until the camera is armed again", 250
     ),
-    "dropped-frame": FaultKind(("camera",), "One frame is lost"),
+    "dropped-frame": FaultKind(("camera", "photodiode"), "One frame is lost"),
     "recycled-buffer": FaultKind(("camera",), "In one read, two frames share the later one's memory", 250),
     "free-running": FaultKind(("camera",), "Frames come from before their triggers, until it is armed again"),
     "left-aligned": FaultKind(("camera",), "The bits move to the top of each 16-bit word"),
     "ignored-exposure": FaultKind(("camera",), "New exposures are acknowledged but not applied"),
     "flipped-axis": FaultKind(("camera", "slm", "dmd"), "The columns run backwards", 250),
     "shifted-window": FaultKind(("camera",), "The image moves by a tenth of the window", 250),
-    "dimmed-frames": FaultKind(("camera",), "Something blocks nine tenths of the light for four frames", 250),
+    "dimmed-frames": FaultKind(
+        ("camera", "photodiode"), "Something blocks nine tenths of the light for four frames", 250
+    ),
     "saturation": FaultKind(("laser",), "The light becomes 30 times brighter"),
     "laser-off": FaultKind(("laser",), "The interlock trips"),
     "fibre-bump": FaultKind(("fibre",), "The output's correlation with what it was drops to 0.7", 250),
@@ -38,8 +40,10 @@ FAULTS = {
     "swapped-planes": FaultKind(("dmd",), "The planes play in reverse order"),
     "over-range": FaultKind(("meter",), "The meter sticks in its lowest range"),
     "ignored-wavelength": FaultKind(("meter",), "The meter keeps another wavelength"),
-    "late-reply": FaultKind(("camera", "meter", "laser"), "One reply misses its deadline"),
-    "unplugged": FaultKind(("camera", "slm", "dmd", "laser", "meter", "shutter"), "The device is gone"),
+    "late-reply": FaultKind(("camera", "photodiode", "meter", "laser"), "One reply misses its deadline"),
+    "unplugged": FaultKind(
+        ("camera", "photodiode", "slm", "dmd", "laser", "meter", "shutter"), "The device is gone"
+    ),
     "failing-close": FaultKind(("camera", "slm", "dmd", "meter"), "The device fails as it is closed"),
 }
 

@@ -106,6 +106,15 @@ class CameraTruth(Placed):
     """The fewest field samples along a side of a binned pixel. By default, one for each sensor pixel."""
 
 
+class PhotodiodeTruth(Settings):
+    bandwidth_hz: Annotated[Number, Field(ge=25, le=1e11)] | None = None
+    """The amplifier's real bandwidth. By default, the spec's."""
+    noise_v: Annotated[NonNegative, Field(le=10)] = 0.0
+    """Electronic noise of one sample, rms. Shot noise comes on top."""
+    offset_v: Annotated[Number, Field(ge=-10, le=10)] = 0.0
+    """The voltage without light."""
+
+
 class LaserTruth(Settings):
     warm_up_s: Annotated[Number, Field(ge=0, le=1e5)] = 0.0
     """Time from the start of emission to within 1% of the setpoint."""

@@ -18,6 +18,7 @@ SPECS = {
     "slm": {"shape": (48, 300), "pitch_m": 8e-6},
     "dmd": {"shape": (48, 300), "pitch_m": 8e-6},
     "camera": {"shape": (64, 80), "pitch_m": 8e-6},
+    "photodiode": {},
     "meter": {"max_power_w": 0.05},
 }
 
@@ -30,6 +31,7 @@ TABLES = {
     "cobolt": {"resource": "unused"},
     "shutter": {"resource": "unused", "open": "OPEN", "close": "CLOSE", "query": "STATE?"},
     "manual": {"resource": "unused", "open": "OPEN", "close": "CLOSE", "power_w": 0.01},
+    "nidaqmx": {"channel": "Dev1/ai0"},
     "slmsuite": {"device": "meadowlark.Meadowlark"},
 }
 
@@ -40,7 +42,7 @@ def emulator():
 
     def make(kind, truth=None, **spec):
         path = ["laser", "shutter", "dmd" if kind in ("dmd", "camera") else "slm"]
-        path.append("meter" if kind == "meter" else "camera")
+        path.append(kind if kind in ("meter", "photodiode") else "camera")
         specs = {name: KINDS[name].spec(**SPECS[name] | (spec if name == kind else {})) for name in path}
         tables = {kind: truth or {}}
         actual = {name: KINDS[name].truth_table()(**tables.get(name, {})) for name in path}

@@ -31,6 +31,7 @@ STAND_INS = {
     "manual": "instruments:connect_manual_laser",
     "vialux": "alp:connect",
     "dlpc900": "dlpc900:connect",
+    "nidaqmx": "daq:connect",
     "slmsuite": "slmsuite:connect",
 }
 
