@@ -25,8 +25,8 @@ RUNS = {
 
 LARGE = {
     "Mode solver, 10,000 modes with 128×128 profiles": """
-from sim.optics.fibre import solve_modes
-from sim.optics.grid import Grid
+from hil_sim.optics.fibre import solve_modes
+from hil_sim.optics.grid import Grid
 assert len(solve_modes(154e-6, 0.22, 532e-9).profiles(Grid((128, 128), 1.4e-6))) > 10_000
 """,
     "A fully lit 1920×1080 panel to a 512×512 camera, 100 frames": """

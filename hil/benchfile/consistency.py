@@ -64,6 +64,8 @@ def _check_names(file: BenchFile) -> None:
     if both := file.devices.keys() & file.parts.keys():
         raise InputError(f"{both.pop()!r} names both a device and a part")
     known = {**file.devices, **file.parts}
+    if file.safety.sample:
+        choose(known, file.safety.sample, "safety.sample: the name")
     lists = {"optics.path": file.path}
     lists |= {f"optics.{name}.branch": part.branch for name, part in file.parts_of(Splitter).items()}
     for key, names in lists.items():

@@ -52,8 +52,6 @@ def open_bench(
     if seed < 0:
         raise InputError(f"the seed must be 0 or more, not {seed}")
     clock = VirtualClock() if target == "sim" else WallClock()
-    if file.safety.sample:
-        choose({**file.devices, **file.parts}, file.safety.sample, "safety.sample: the name")
     session, watchdog = Session(file.layout.specs), None
 
     def objection() -> str | None:

@@ -87,7 +87,7 @@ def _answering(live: Bench) -> dict[str, str | None]:
     return found
 
 
-def _last_block(record: Record, file: BenchFile) -> int:
+def _last_block(record: Record, file: BenchFile, is_real: bool) -> int:
     """The line at which a detector was last armed. The guards had passed every frame before it."""
     last, lasting = 0, list[list[Any]]()
     marks = {name: kind_of(entry.spec).marks() for name, entry in file.devices.items()}
@@ -97,7 +97,7 @@ def _last_block(record: Record, file: BenchFile) -> int:
             last, lasting = number, []
         elif device in marks and marks[device][method].lasts:
             lasting.append(command)
-    if lasting and record.header["target"] != "sim":
+    if lasting and is_real:
         raise ResumeError(
             f"cannot resume: the last block of frames would have to be taken again, and with it "
             f"{spell(lasting[0])}, which must not be repeated"
@@ -110,7 +110,7 @@ class _Resumer:
 
     def __init__(self, writer: RecordWriter, file: BenchFile, live: Bench) -> None:
         self.bench = bench_over(self, file, writer.header, live)
-        self._writer, self._player = writer, Player(writer, _last_block(writer, file))
+        self._writer, self._player = writer, Player(writer, _last_block(writer, file, live.target != "sim"))
         self._devices = _Emulated(live, file) if live.target == "sim" else _Real(live, file)
         self._recorder: Recorder | None = None
         self._failure: ResumeError | None = None

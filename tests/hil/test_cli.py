@@ -81,7 +81,7 @@ def test_inspect_gives_the_mode_count(cli):
 
 
 def test_the_command_and_the_plugin_start_without_the_heavy_packages():
-    code = "import sys, {}; print(*sorted({{'torch', 'numpy', 'sim', 'models', {!r}}} & sys.modules.keys()))"
+    code = "import sys, {}; print(*sorted({{'torch', 'numpy', 'hil_sim', 'hil_models', {!r}}} & sys.modules.keys()))"
     for module, also in (("hil.cli", "pydantic"), ("hil.plugin", "hil_devices")):
         loaded = subprocess.run(
             [sys.executable, "-c", code.format(module, also)], capture_output=True, check=True

@@ -49,10 +49,10 @@ def test_it_reads_the_light_as_a_dmd_paces_it(bench_target, skip_if_unavailable)
 @pytest.mark.parametrize("bandwidth_hz", [200.0, 1000.0])
 def test_a_slow_amplifier_follows_a_step_as_the_closed_form_says(bandwidth_hz):
     lag = 1 / (2 * math.pi * bandwidth_hz) / PLANE_S
-    with hil.open_bench(BENCH, overrides={"devices.photodiode.emulator.bandwidth_hz": bandwidth_hz}) as bench:
-        bench.measure(rows_on(1))
+    slow = {"devices.photodiode.emulator.bandwidth_hz": bandwidth_hz, "acquisition.guards": False}
+    with hil.open_bench(BENCH, overrides=slow) as bench:
         rising = bench.measure([rows_on(0)] * 8 + [rows_on(16)])[-1]
-    assert rising == approx(LIT_COUNTS * (1 - lag * (1 - math.exp(-1 / lag))), rel=0.06)
+    assert rising == approx(LIT_COUNTS * (1 - lag * (1 - math.exp(-1 / lag))), rel=0.04)
 
 
 def test_its_noise_falls_as_the_root_of_the_samples():

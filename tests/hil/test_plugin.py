@@ -100,7 +100,7 @@ def test_a_faulty_run_leaves_its_metrics_and_report(run, pytester):
 
 def test_an_unrelated_project_imports_nothing_heavy(pytester):
     pytester.makepyfile(
-        "import sys\ndef test_it(): assert not {'torch', 'sim', 'models', 'devices'} & set(sys.modules)"
+        "import sys\ndef test_it(): assert not {'torch', 'hil_sim', 'hil_models', 'hil_devices'} & set(sys.modules)"
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
 

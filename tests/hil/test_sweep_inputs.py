@@ -23,7 +23,7 @@ FILES = {
     "lab_part.py": "import hil\nclass Window(hil.Part):\n    table: str\n",
     "lab_job.py": """
 import hil
-from devices.settings import File
+from hil_devices.settings import File
 
 class Options(hil.Settings):
     files: tuple[File, ...]

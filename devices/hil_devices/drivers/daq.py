@@ -95,7 +95,7 @@ class DaqPhotodiode:
     def wait(self, timeout_s: float) -> None:
         if self._started_s is not None:
             with self._errors():
-                self._waiting.append((self._started_s, *self._means_v(1, timeout_s)))
+                self._waiting.append((self._started_s, self._means_v(1, timeout_s)[0]))
                 self._task.stop()
             self._started_s = None
 

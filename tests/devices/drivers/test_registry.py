@@ -10,8 +10,8 @@ from hil_devices.errors import DeviceError, InputError
 from hil_devices.kinds.shutter import ShutterSpec
 
 THIRD_PARTY = """
-from devices.drivers.options import DriverOptions
-from devices.drivers.registry import Driver
+from hil_devices.drivers.options import DriverOptions
+from hil_devices.drivers.registry import Driver
 
 class Options(DriverOptions):
     pin: int

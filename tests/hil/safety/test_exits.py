@@ -18,7 +18,7 @@ pytestmark = pytest.mark.wire
 
 RUN = """
 import signal, sys, time
-from hil.opening import open_bench
+from hil import open_bench
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 with open_bench(sys.argv[1], "hardware", allow_emission=True) as bench:

@@ -14,13 +14,8 @@ from hil_sim.emulation.emulators.detector import DetectorEmulator
 from hil_sim.emulation.truth import PhotodiodeTruth
 from hil_sim.noise import keyed_rng
 
-_MEMORY_EDGES = (
-    0.0,
-    0.4,
-    1.0,
-    2.2,
-    7.0,
-)  # in time constants: the slices of the past that the amplifier holds
+# The slices of the past that the amplifier holds, in time constants.
+_MEMORY_EDGES = (0.0, 0.2, 0.45, 0.75, 1.1, 1.6, 2.3, 3.5, 7.0)
 _NEGLIGIBLE_LAG = 1e-3  # of the exposure
 
 

@@ -24,7 +24,7 @@ class InStream:
 
 
 class BoardTask:
-    """The part of `nidaqmx.Task` that one finite analogue input needs. Its methods have the library's names."""
+    """The part of `nidaqmx.Task` that one finite analogue input needs."""
 
     def __init__(self, photodiode: Any) -> None:
         self._photodiode = photodiode
