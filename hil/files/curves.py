@@ -20,16 +20,17 @@ CurveKind = Literal["lut", "sweep", "phase-rad", "phase-pi", "phase-deg", "phase
 RADIANS_PER_UNIT = {"phase-rad": 1.0, "phase-pi": np.pi, "phase-deg": np.pi / 180, "phase-waves": 2 * np.pi}
 PHASE_UNITS: dict[str, CurveKind] = {
     **dict.fromkeys(["rad", "rads", "radian", "radians"], "phase-rad"),
-    **dict.fromkeys(["pi", "pirad", "piradians", "radpi", "rad/pi"], "phase-pi"),
+    **dict.fromkeys(["pi", "pirad", "piradians", "radpi"], "phase-pi"),
     **dict.fromkeys(["deg", "degs", "degree", "degrees", "°"], "phase-deg"),
-    **dict.fromkeys(["2pi", "2pirad", "rad/2pi", "waves", "turns", "cycles", "λ", "lambda"], "phase-waves"),
+    **dict.fromkeys(["2pi", "2pirad", "2piradians"], "phase-waves"),
+    **dict.fromkeys(["waves", "turns", "cycles", "λ", "lambda"], "phase-waves"),
 }
 
 _CODE_COUNTS = (256, 1024)
 _PHASE_WORDS, _POWER_WORDS = "phase|retard", "power|intensity"
 _DECIBELS = {"db": True, "dbm": True}
 # The widest step between greys, as a share of the codes: in a coarse table, and as a hole in a finer one.
-_MAX_STEP_SHARE, _MAX_HOLE_SHARE = 1 / 4, 1 / 8
+_MAX_STEP_SHARE, _MAX_HOLE_SHARE = 1 / 3, 1 / 8
 _WRAP_SLACK_RAD = 0.3  # noise that was added after wrapping
 
 
@@ -77,8 +78,10 @@ class Curve:
 
             return phase_from_sweep(self.greys, self.values)
         phase = self.values * RADIANS_PER_UNIT[self.kind]
-        # Only values within one turn can be wrapped. Unwrapping others would hide a wrong unit.
-        return np.unwrap(phase) if np.ptp(phase) <= 2 * np.pi + _WRAP_SLACK_RAD else phase
+        # Only values that turn back within one turn can be wrapped. Unwrapping others would hide a wrong
+        # unit, or fold a coarse table's wide steps.
+        turns_back = np.diff(phase).min() < 0 < np.diff(phase).max()
+        return np.unwrap(phase) if turns_back and np.ptp(phase) <= 2 * np.pi + _WRAP_SLACK_RAD else phase
 
 
 def read_curve(path: Path | str, kind: CurveKind | None = None, key: str | None = None) -> Curve:
@@ -210,9 +213,11 @@ def _problem_with(greys: NDArray) -> str | None:
         return f"has greys from {greys[0]:g} to {greys[-1]:g}: they must run from 0 to 255 or 1023"
     if not steps.all():
         return f"lists grey {greys[np.argmin(steps)]:g} more than once"
-    widest = np.argmax(steps)
-    is_hole = steps[widest] > max(_MAX_HOLE_SHARE * codes, 2 * np.median(steps))
-    if is_hole or steps[widest] > _MAX_STEP_SHARE * codes:
+    # A table may thin out gradually. A hole is far wider than the steps on both sides of it.
+    beside = np.maximum(np.r_[0, steps[:-1]], np.r_[steps[1:], 0])
+    gaps = steps > np.clip(3 * beside, _MAX_HOLE_SHARE * codes, _MAX_STEP_SHARE * codes)
+    if gaps.any():
+        widest = np.argmax(steps * gaps)
         return (
             f"has a gap: greys {greys[widest] + 1:g} to {greys[widest + 1] - 1:g} are missing, "
             "which is too many to interpolate"

@@ -83,7 +83,7 @@ class TextTable:
         if mark in self._decimal_marks or not any(map(_GROUPED[mark].fullmatch, cells)):
             return True
         whole = [abs(int(cell)) for cell in cells if re.fullmatch(r"[-+]?\d{1,9}", cell)]
-        if self.delimiter == ";":  # spreadsheets use semicolons where the comma marks decimals
+        if self._suggests_decimal_commas:
             return mark == "," and not whole
         if mark == "," or "," in self._decimal_marks:
             return False
@@ -92,6 +92,14 @@ class TextTable:
             abs(int(cell.split(".")[0].lstrip("−"))) for cell in cells if _GROUPED["."].fullmatch(cell)
         ]
         return not pointed or max(whole, default=0) <= 10 * max(pointed)
+
+    @cached_property
+    def _suggests_decimal_commas(self) -> bool:
+        """Semicolons do, if some number has a comma, or if even the times or greys look like 1.000."""
+        return self.delimiter == ";" and (
+            any("," in cell and _NUMBER.fullmatch(cell) for column in self.columns for cell in column)
+            or all(any(map(_GROUPED["."].fullmatch, column)) for column in self.columns)
+        )
 
     @cached_property
     def _decimal_marks(self) -> set[str]:

@@ -39,6 +39,22 @@ def saved(tmp_path):
         ("Grey,Phase (rad/π)", np.pi),
         ("Grey,Phase / (2 pi)", 2 * np.pi),
         ("Grey,Retardance (waves)", 2 * np.pi),
+        ("Grey,phase_633nm_rad", 1),
+        ("Grey,Phase 633nm rad", 1),
+        ("Grey,Phase at 633 nm rad", 1),
+        ("Grey,phase_rad_unwrapped", 1),
+        ("Grey,Phase (rad at 633 nm)", 1),
+        ("Grey,Phase (rad.)", 1),
+        ("Grey,phaseRad", 1),
+        ("Grey,Phase (rad 0-2pi)", 1),
+        ("Grey,Phase at λ = 633 nm (rad)", 1),
+        ("Grey,Phase [-pi; pi] (rad)", 1),
+        ("Grey,Phase (deg.)", np.pi / 180),
+        ("Grey,Phase/π (rad)", np.pi),
+        ("Grey,Phase (rad) / pi", np.pi),
+        ("Grey,phase_pi_633nm", np.pi),
+        ("Grey,Phase (pi; 0-2)", np.pi),
+        ("Grey,Phase (2π rad)", 2 * np.pi),
     ],
 )
 def test_the_unit_comes_from_where_a_unit_is_written(saved, header, radians):
@@ -49,12 +65,17 @@ def test_names_with_units_among_spaces(saved):
     assert hil.read_gamma(saved("# Phase (rad) Grey", PHASE, GREYS, delimiter=" ")) == pytest.approx(PHASE)
 
 
-@pytest.mark.parametrize(
-    "name", ["Phase (0-2pi)", "Phase at 25 deg", "Phase (gradient)", "Phase (rad) (deg)"]
-)
-def test_other_words_are_no_unit(saved, name):
+INTERVALS = [
+    "(0-2pi)", "(-pi, pi]", "[-pi, pi]", "[pi, -pi]", "0 to 2pi", "0 to 2 pi", "wrapped to 2pi", "[0, 2pi)",
+    "(0;2pi)", "[0, 2pi]", "(0..2*pi)", "0_2pi", "(±π)", "(0 <= x < 2pi)", "2pi wrapped", "(0 to 2 pi rad)",
+    "(0-2.2*pi)", "between 0 and 2pi",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("words", [*INTERVALS, "at 25 deg", "(gradient)", "(rad) (deg)", "(deg) / pi"])
+def test_other_words_are_no_unit(saved, words):
     with pytest.raises(hil.InputError, match=r"no unit.*gamma_kind"):
-        hil.read_gamma(saved(f"Grey,{name}", GREYS, PHASE))
+        hil.read_gamma(saved(f'Grey,"Phase {words}"', GREYS, PHASE))
 
 
 @pytest.mark.parametrize(("header", "radians"), [("Phase (rad)", 1), ("Phase (deg)", np.pi / 180)])
@@ -82,6 +103,24 @@ def test_an_evenly_coarse_table_is_interpolated(saved):
     assert hil.read_gamma(path) == pytest.approx(GREYS / 15, abs=1e-5)
 
 
+@pytest.mark.parametrize(
+    "greys", [[0, 5, 10, 15, 20, 30, 40, 50, 60, 80, 100, 130, 160, 200, 255], [0, 85, 170, 255]]
+)
+def test_a_sparse_table_is_interpolated(saved, greys):
+    path = saved("Grey,Phase (rad)", greys, np.array(greys) / 40)
+    assert hil.read_gamma(path) == pytest.approx(GREYS / 40, abs=1e-5)
+
+
+def test_a_wide_step_in_a_rising_table_is_no_wrap(saved):
+    greys, phase = [0, 85, 170, 255], [0, 3.5, 5.3, 6.2]
+    assert hil.read_gamma(saved("Grey,Phase (rad)", greys, phase))[greys] == pytest.approx(phase)
+
+
+def test_noise_is_no_turning_back(saved):
+    for phase in PHASE + np.random.default_rng(0).normal(0, 0.2, (20, 256)):
+        assert hil.read_gamma(saved("Grey,Phase (rad)", GREYS, phase)) == pytest.approx(phase, abs=1e-5)
+
+
 @pytest.mark.parametrize("name", ["a.lut", "a.txt"])
 def test_greys_in_the_second_column_are_named_as_the_layout(saved, name):
     path = saved("", (GREYS[::2] * 1.2).round(), GREYS[::2], name=name, delimiter="\t")
@@ -89,13 +128,16 @@ def test_greys_in_the_second_column_are_named_as_the_layout(saved, name):
         hil.read_gamma(path)
 
 
-@pytest.mark.parametrize("stroke_pi", [1.2, 1.8, -2.2, 4.5, 6])
+@pytest.mark.parametrize("stroke_pi", [0.3, 0.8, 1.8, -2.2, 4.5, 6])
 def test_real_strokes_are_accepted_rising_or_falling(saved, stroke_pi):
     phase = PHASE * stroke_pi * np.pi / PHASE[-1]
     assert hil.read_gamma(saved("Grey,Phase (rad)", GREYS, phase)) == pytest.approx(phase, abs=1e-5)
 
 
+NOISE = np.random.default_rng(0).normal(0, 0.2, 256)
 IMPOSSIBLE = {
+    "noise alone": (NOISE, "turned back"),
+    "folded and noisy": (np.arccos(np.cos(PHASE)) + NOISE, "turned back"),
     "0.1 rad": (PHASE * 0.1 / PHASE[-1], "spans 0.1 rad"),
     "400 rad": (PHASE * 400 / PHASE[-1], "spans 400 rad"),
     "a turn a grey": (PHASE + 2 * np.pi * GREYS, "stroke is between"),

@@ -132,7 +132,7 @@ def test_a_log_follows_its_header(saved):
         (";", ["998", "999", "1,000", "1,001"]),
         (",", ["998", "999", "1,000", "1,001"]),
         ("\t", ["998", "999", "1.000", "1.001"]),
-        (";", ["1.200", "1.201", "1.202", "1.203"]),
+        (";", ["998", "999", "1.000", "1.001"]),
     ],
 )
 def test_a_mark_that_could_be_for_thousands_is_refused(saved, delimiter, powers):
@@ -147,6 +147,23 @@ def test_a_mark_that_could_be_for_thousands_is_refused(saved, delimiter, powers)
 def test_three_decimals_are_read_where_the_file_settles_it(saved, rows):
     delimiter = next(mark for mark in "\t;," if mark in rows)
     assert read_power_log(saved(f"Time (s){delimiter}Power (W)\n{rows}")).power_w[1] == 1.001
+
+
+def test_points_among_semicolons_are_decimals_unless_the_times_raise_doubt(saved):
+    header = "Time (s);Power (W)\n"
+    assert list(read_power_log(saved(header + "0;1.200\n1;1.201\n")).power_w) == [1.2, 1.201]
+    with pytest.raises(InputError, match=r"point in '1\.200'.*thousands"):
+        read_power_log(saved(header + "1,125;1.200\n2,125;1.201\n"))
+    with pytest.raises(InputError, match=r"point in '1\.000'.*thousands"):
+        read_power_log(saved(header + "1.000;12.990\n1.100;12.997\n"))
+
+
+@pytest.mark.parametrize(
+    "name", ["Power (W/cm2)", "Power (W x 1e-3)", "Power (milli watts)", "Power (10 mW)"]
+)
+def test_a_scaled_or_compound_unit_is_not_the_plain_one(saved, name):
+    with pytest.raises(InputError, match="needs a unit"):
+        read_power_log(saved(f"Time (s),{name}\n0,1.2\n1,1.3\n"))
 
 
 def test_a_unit_that_cannot_be_decoded_names_the_encoding(tmp_path):
