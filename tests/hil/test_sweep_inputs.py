@@ -1,7 +1,7 @@
 """A sweep's table never mixes two versions of a file, and its verdict is the same everywhere."""
 
 import json
-import os
+import shutil
 import sys
 from contextlib import nullcontext
 
@@ -20,17 +20,21 @@ FILES = {
     "train-images-idx3-ubyte": "1",
     "train-labels-idx1-ubyte": "1",
     "lab_helper.py": "LEVEL = 1\n",
-    "lab_part.py": "import hil\nclass Window(hil.Part):\n    table: str\n",
+    "lab_part.py": "import hil, pathlib\nclass Window(hil.Part):\n    table: pathlib.Path\n",
     "lab_job.py": """
 import hil
-from devices.settings import File
+from hil_devices.settings import File
 
 class Options(hil.Settings):
     files: tuple[File, ...]
+    log: str = ""
 
 @hil.scenario(Options, level=hil.Limit(min=1))
 def level(bench, options):
     from lab_helper import LEVEL
+    if options.log:
+        with open(options.log, "a") as log:
+            log.write("ran;")
     return hil.Outcome({"level": LEVEL})
 """,
 }
@@ -89,17 +93,34 @@ def test_a_file_that_changes_meanwhile_stops_the_sweep(lab):
     assert kept(lab) == ["00000.json"]
 
 
-def test_a_sweep_of_format_1_resumes_unless_a_file_is_newer(lab):
+def test_a_scenario_may_write_to_a_file_that_plain_text_names(lab, monkeypatch):
+    monkeypatch.chdir(lab)
+    (lab / "notes.txt").write_text("mine;")
+    assert [row.passed for row in sweep(lab, log="notes.txt").rows] == [True, True]
+    assert (lab / "notes.txt").read_text() == "mine;ran;ran;"
+
+
+def test_a_sweep_resumes_after_its_project_has_moved(lab, tmp_path_factory):
+    whole = sweep(lab)
+    (lab / "out/points/00001.json").unlink()
+    moved = shutil.copytree(lab, tmp_path_factory.mktemp("elsewhere") / "lab")
+    sys.path[sys.path.index(str(lab))] = str(moved)
+    for name in ("lab_helper", "lab_part", "lab_job"):
+        del sys.modules[name]
+    assert sweep(moved).rows == whole.rows
+
+
+def test_a_sweep_of_format_1_opens_only_if_it_is_finished(lab):
     whole, path = sweep(lab), lab / "out/sweep.json"
     plan = json.loads(path.read_text())
-    plan.pop("inputs", None)
+    del plan["inputs"]
     path.write_text(json.dumps(plan | {"format": 1}))
-    (lab / "out/points/00001.json").unlink()
     assert sweep(lab).rows == whole.rows
     (lab / "out/points/00001.json").unlink()
-    os.utime(lab / "gamma.csv", (path.stat().st_mtime + 60,) * 2)
-    with pytest.raises(hil.InputError, match=r"gamma\.csv changed"):
+    before = {file: file.read_bytes() for file in (lab / "out").rglob("*.*")}
+    with pytest.raises(hil.InputError, match=r"format 1.*version that began it, or start again"):
         sweep(lab)
+    assert {file: file.read_bytes() for file in (lab / "out").rglob("*.*")} == before
 
 
 def test_a_sweep_in_which_nothing_passes_fails(lab):

@@ -21,7 +21,7 @@ from hil_models.datasets.companions import companions
 
 class Inputs:
     def __init__(self, bench_folder: Path, out: Path) -> None:
-        self._bench_folder, self._out = bench_folder, out.resolve()
+        self._bench_folder, self._out = bench_folder.resolve(), out.resolve()
         self._paths: dict[Path, None] = {}  # a set that keeps its order
         self._modules: set[str] = set()
         self._others: dict[str, str] = {}
@@ -36,7 +36,7 @@ class Inputs:
         for value in _values([file.devices, file.parts, file.calibration, options]):
             if isinstance(value, BaseModel):
                 self._add_module(type(value).__module__)
-            elif isinstance(value, Path | str):
+            elif isinstance(value, Path):
                 self._add_path(value)
         for body in (each.body for each in (scenario, *others)):
             self._add_module(body.__module__)
@@ -45,27 +45,21 @@ class Inputs:
                     self._others[body.__name__] = hashlib.sha256(inspect.getsource(body).encode()).hexdigest()
 
     def digests(self) -> dict[str, str]:
-        return {str(path): self._digest(path) for path in self._paths} | self._others
+        return {self._name(path): self._digest(path) for path in self._paths} | self._others
 
     def changed_from(self, earlier: Mapping[str, str]) -> list[str]:
-        """Only contents count, so a project can be moved between two sittings."""
-        now = self.digests()
-        if list(now.values()) == list(earlier.values()):
-            return []
-        return [name for name in now | dict(earlier) if now.get(name) != earlier.get(name)]
+        return sorted({name for name, _ in self.digests().items() ^ earlier.items()})
 
-    def newer_than(self, other: Path) -> list[str]:
-        since = other.stat().st_mtime
-        return [
-            str(path) for path in self._paths if any(f.stat().st_mtime > since for f in self._files(path))
-        ]
+    def _name(self, path: Path) -> str:
+        """From the bench's folder, so that a project can be moved between two sittings."""
+        inside = path.is_relative_to(self._bench_folder)
+        return (path.relative_to(self._bench_folder) if inside else path).as_posix()
 
-    def _add_path(self, value: Path | str) -> None:
-        """A user's own part or options may name a file in plain text, where ours use `File`."""
-        with suppress(OSError, RuntimeError, ValueError):  # not every text can be a path
-            for path in (self._bench_folder / Path(value).expanduser(), Path(value)):
-                found = path.is_file() or (isinstance(value, Path) and path.is_dir())
-                if found and not path.resolve().is_relative_to(self._out):
+    def _add_path(self, value: Path) -> None:
+        """A `File` is absolute by now. A user's plain `Path` may start from either folder."""
+        with suppress(OSError, RuntimeError, ValueError):  # nothing has checked a plain `Path`
+            for path in (self._bench_folder / value.expanduser(), value):
+                if (path.is_file() or path.is_dir()) and not path.resolve().is_relative_to(self._out):
                     self._paths[path.resolve()] = None
 
     def _add_module(self, name: str) -> None:

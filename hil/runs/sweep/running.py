@@ -75,8 +75,11 @@ def run_sweep(
     waiting = {number: point for number, point in enumerate(planned) if not _kept(folder, number).exists()}
     if "inputs" in stored:
         _refuse_changed(folder, inputs.changed_from(stored["inputs"]))
-    elif 0 < len(waiting) < len(planned):  # format 1 has no digests
-        _refuse_changed(folder, inputs.newer_than(folder / "sweep.json"))
+    elif waiting:
+        raise InputError(
+            f"{folder} holds an unfinished sweep of format 1, and this version's scores must not be mixed "
+            "with its own: finish it with the version that began it, or start again in another folder"
+        )
     if waiting:
         with _client(scheduler, min(workers or os.cpu_count() or 1, len(waiting))) as client:
             for done, (number, row) in enumerate(
