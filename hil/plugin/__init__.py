@@ -14,7 +14,13 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from hil.plugin.fixtures import offer_short_fixtures
-from hil.plugin.options import add_options, allows_emission, taking_short_names
+from hil.plugin.options import (
+    add_options,
+    allows_emission,
+    lend_short_names,
+    return_short_names,
+    taking_short_names,
+)
 from hil.plugin.summary import OUTCOME, RESULTS, TARGET_FIXTURE, Summary, note_result, target_of
 
 if TYPE_CHECKING:
@@ -41,7 +47,14 @@ def pytest_load_initial_conftests(
         yield
 
 
+def pytest_plugin_registered(plugin: object, manager: pytest.PytestPluginManager) -> None:
+    if hasattr(plugin, "pytest_addoption") and (config := manager.get_plugin("pytestconfig")):
+        return_short_names(config)
+
+
+@pytest.hookimpl(tryfirst=True)  # a conftest's own `pytest_configure` may ask for a short name
 def pytest_configure(config: pytest.Config) -> None:
+    lend_short_names(config)
     markers = [f"{target}: runs {where}" for target, where in _TARGETS.items()]
     markers += [
         "bench(preset_or_file=None, overrides={}, needs=()): the bench unless --bench gives one; "

@@ -47,11 +47,20 @@ def bench_file(item: pytest.Item) -> BenchFile:
 
 
 def _merged_bench_markers(item: pytest.Item) -> dict[str, Any]:
-    """The marker nearest to the test wins, for each argument and for each overridden key."""
+    """The nearest marker wins, for each argument and overridden key. Those for another bench give nothing."""
+    # pytest lists a parameter's marks after the function's, although they are more particular.
+    of_parameters = item.callspec.marks if hasattr(item, "callspec") else []
+    marks = sorted(item.iter_markers("bench"), key=lambda mark: all(mark is not m for m in of_parameters))
+    nearest_first = [
+        {name: value for name, value in _arguments(mark, _bench_marker).items() if value is not None}
+        for mark in marks
+    ]
+    benches = [str(given["preset_or_file"]) for given in nearest_first if "preset_or_file" in given]
     merged: dict[str, Any] = {}
     overrides: dict[str, Any] = {}
-    for mark in reversed(list(item.iter_markers("bench"))):
-        given = {name: value for name, value in _arguments(mark, _bench_marker).items() if value is not None}
+    for given in reversed(nearest_first):
+        if "preset_or_file" in given and Path(str(given["preset_or_file"])) != Path(benches[0]):
+            continue
         merged |= given
         for key, value in parse_overrides(given.get("overrides", ())):
             overrides.pop(key, None)  # so that it is applied after any table that holds it

@@ -1,11 +1,12 @@
 """pytest's options for a bench, in a form that cannot clash with a project's own.
 
 Only names that start with "hil" are registered. A short name, such as `--bench`, stands for its long one
-wherever no conftest or plugin has taken it.
+wherever no conftest or plugin has taken it. To register it would break a conftest that loads during
+collection and has an option of that name.
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ _LONG_NAMES = {
 }
 _PARSER = pytest.StashKey[pytest.Parser]()
 _AS_TYPED = pytest.StashKey[list[str]]()
+_LENT = pytest.StashKey[set[str]]()
 _OWNS_INI_KEY = pytest.StashKey[bool]()
 
 
@@ -65,6 +67,26 @@ def _drop_values_from_test_paths(paths: list[str], args: list[str]) -> None:
 def _unclaimed(parser: pytest.Parser, args: list[str]) -> list[str]:
     known, unknown = parser.parse_known_and_unknown_args(args)
     return [*unknown, *known.file_or_dir]  # an unknown option with a space in it passes for a path
+
+
+def lend_short_names(config: pytest.Config) -> None:
+    """Let `config.getoption` answer to each free short name, as "--bench-seed" and as "bench_seed"."""
+    config.stash[_LENT] = set()
+    for short, long in _LONG_NAMES.items():
+        # A name that no option has is looked up as it is written.
+        for name in (short, short.removeprefix("--").replace("-", "_")):
+            if not hasattr(config.option, name):
+                setattr(config.option, name, config.getoption(long))
+                config.stash[_LENT].add(name)
+
+
+def return_short_names(config: pytest.Config) -> None:
+    """A conftest that loads during collection may take a lent name, and must then see its own default."""
+    if _LENT in config.stash and _PARSER in config.stash:
+        with suppress(pytest.UsageError):  # some option is required
+            defaults = vars(config.stash[_PARSER].parse_known_args([]))
+            for name in config.stash[_LENT] & defaults.keys():
+                setattr(config.option, name, defaults[name])
 
 
 def default_bench(config: pytest.Config) -> str:

@@ -100,7 +100,8 @@ def test_a_faulty_run_leaves_its_metrics_and_report(run, pytester):
 
 def test_an_unrelated_project_imports_nothing_heavy(pytester):
     pytester.makepyfile(
-        "import sys\ndef test_it(): assert not {'torch', 'sim', 'models', 'devices'} & set(sys.modules)"
+        "import sys\n"
+        "def test_it(): assert not {'torch', 'hil_sim', 'hil_models', 'hil_devices'} & {*sys.modules}"
     )
     pytester.runpytest_subprocess().assert_outcomes(passed=1)
 
@@ -205,6 +206,25 @@ def test_markers_combine_and_the_nearest_wins(run):
     run(source, "-m", "sim").assert_outcomes(passed=2)
 
 
+def test_a_marker_for_another_bench_gives_nothing(run):
+    source = """
+        import pytest
+        on = pytest.mark.bench
+
+        @on("fibre-small", {"optics.fibre.na": 0.2}, needs=["fibre"])
+        class TestIt:
+            @on("d2nn-small")
+            def test_another(self, bench): assert bench.file.name == "d2nn-small"
+            @on("fibre-small")
+            def test_the_same(self, bench): assert bench.file.parts["fibre"].na == 0.2
+
+        @on("fibre-small", needs=["fibre"])
+        @pytest.mark.parametrize("name", ["fibre-small", pytest.param("d2nn-small", marks=on("d2nn-small"))])
+        def test_parameter(bench, name): assert bench.file.name == name
+    """
+    run(source, "-m", "sim").assert_outcomes(passed=4)
+
+
 @pytest.mark.parametrize(
     ("marker", "message"),
     [
@@ -291,3 +311,24 @@ def test_the_short_names_work_where_they_are_free(run, pytester, openings, lab_f
     pytester.makepyfile(**{f"checks/{name}": text for name, text in files.items()})
     run("", "-m", "sim", *named, "--bench-seed", "7", "--allow-emission", "--own=1").assert_outcomes(passed=1)
     assert openings == [{"seed": 7, "allow_emission": True}]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "values"),
+    [
+        ([], [None, 0, False]),
+        (["--bench", "d2nn-small", "--hil-bench-seed=3", "--allow-emission"], ["d2nn-small", 3, True]),
+    ],
+)
+def test_getoption_knows_the_free_short_names(run, pytester, arguments, values):
+    names = ["--bench", "--bench-seed", "--allow-emission", "bench", "bench_seed", "allow_emission"]
+    pytester.makeconftest(f"def pytest_configure(config): config.early = [*map(config.getoption, {names})]")
+    source = f"def test_it(pytestconfig): assert pytestconfig.early == {2 * values}"
+    run(source, *arguments).assert_outcomes(passed=1)
+
+
+def test_an_option_that_is_taken_during_collection_keeps_its_default(run, pytester):
+    option = "def pytest_addoption(parser): parser.addoption('--bench', default='theirs')"
+    pytester.makepyfile(**{"deep/down/conftest": option})
+    source = "def test_it(request): assert request.config.getoption('--bench') == 'theirs'"
+    run(source).assert_outcomes(passed=1)
