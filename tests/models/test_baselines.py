@@ -35,3 +35,15 @@ def test_the_papers_networks_fit_in_memory_at_twice_our_side(method):
 def test_mnist_has_no_copies(real_data):
     training, test = (load_images(real_data / "mnist", split).images for split in ("train", "test"))
     assert unseen(test, fingerprints(training), "MNIST")[0].sum() == 10_000
+
+
+@pytest.mark.parametrize(("height", "noise"), [(10, 1), (20, 3)])
+def test_a_shared_background_makes_no_copies_and_hides_none(height, noise):
+    beam = 200 * np.exp(-((np.mgrid[:28, :28] - 14) ** 2).sum(0) / 120)
+    training, new = np.split(
+        (beam + load_images(None, "test").images / 255 * height).astype(np.uint8), [1600]
+    )
+    copies = 0.8 * training[:100] + np.random.default_rng(0).uniform(0, noise, (100, 28, 28))
+    test = np.concatenate([new, copies.astype(np.uint8), new[:10]])
+    fit = unseen(test, fingerprints(training), "a set")[0]
+    assert fit[:400].sum() >= 395 and fit[400:].sum() <= 2

@@ -15,6 +15,8 @@ NO_IMAGES: Fingerprints = np.zeros((0, LENGTH), np.float16)
 SAME = 0.07
 """The distance between the fingerprints of images that correlate 0.9975. No two in MNIST are as close."""
 
+_SHARE_OF_SPREAD = 0.12  # the built-in digits come no closer than this
+_ROUNDING = 0.005  # what rounding to whole greys does to a bright image's fingerprint
 _BLOCK = 4096
 
 
@@ -29,14 +31,20 @@ def fingerprints(images: NDArray[np.uint8]) -> Fingerprints:
     return (projections / np.linalg.norm(projections, axis=1, keepdims=True).clip(min=1)).astype(np.float16)
 
 
+def _radius(prints: Fingerprints) -> float:
+    """How close copies are in this set. A shared background draws all its fingerprints together."""
+    spread = np.sqrt(prints.var(0, dtype=np.float64).sum())
+    return float(np.clip(_SHARE_OF_SPREAD * spread, _ROUNDING, SAME))
+
+
 def originals(images: NDArray[np.uint8]) -> NDArray[np.intp]:
     """For each image, the index of the first one that it is a copy of, or else its own."""
     prints = fingerprints(images)
-    tree, first = KDTree(prints), np.arange(len(images))
-    unsettled = np.isfinite(tree.query(prints, k=2, distance_upper_bound=SAME)[0][:, 1])
+    tree, first, radius = KDTree(prints), np.arange(len(images)), _radius(prints)
+    unsettled = np.isfinite(tree.query(prints, k=2, distance_upper_bound=radius)[0][:, 1])
     for index in np.flatnonzero(unsettled):
         if unsettled[index]:
-            copies = np.array(tree.query_ball_point(prints[index], SAME))
+            copies = np.array(tree.query_ball_point(prints[index], radius))
             first[copies[unsettled[copies]]] = index
             unsettled[copies] = False
     return first
@@ -49,7 +57,11 @@ def unseen(
 
     A repeat is left out too: it would pass for more evidence than it is.
     """
-    seen = np.isfinite(KDTree(trained_on).query(fingerprints(images), distance_upper_bound=SAME)[0])
+    prints = fingerprints(images)
+    nearest, second = KDTree(trained_on).query(prints, k=2, distance_upper_bound=2 * SAME)[0].T
+    # Noise can take a faint image's copy beyond the radius, but leaves it far nearer to it than to others.
+    stands_out = nearest < np.minimum(SAME, second / 2)
+    seen = stands_out | (nearest < _radius(np.concatenate([trained_on, prints])))
     if seen.all():
         raise InputError(
             f"{source}: every test image is a copy of one that is trained on, so a score would show only "
