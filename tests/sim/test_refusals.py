@@ -103,6 +103,7 @@ def watts(world, window=(0, 0, 64, 128), binning=1):
         ("gap slm camera", ["optics.gap.length_m=0", "optics.gap.emulator.length_error_m=1"], "must follow"),
         ("slm camera", "devices.slm.emulator.backplane_waves=20", "backplane_waves .* over π"),
         ("slm camera", "devices.camera.emulator.black_dn=5000", "black_dn: .* 4095"),
+        ("slm fibre meter", "optics.fibre.emulator.matrix_index=0", "matrix_index: .* give `matrix`"),
         ("slm fibre meter", "optics.fibre.emulator.matrix_scale=0.5", "matrix_scale: .* give `matrix`"),
         ("slm diffuser camera", "optics.diffuser.kind=own_parts:Tinted", "takes no `rays`, `jones`"),
         ("polariser slm camera", "optics.polariser.kind=own_parts:Flat", "only a subclass of hil.Screen"),

@@ -18,7 +18,8 @@ from hil_sim.optics.sizes import check_plane
 
 _PLANES = SlmSpec | DmdSpec | Screen | Fibre
 _MATRIX_KEYS = {
-    "matrix_key", "matrix_scale", "modes", "input_shape", "output_shape", "input_pitch_m", "output_pitch_m",
+    "matrix_key", "matrix_index", "matrix_scale", "modes",
+    "input_shape", "output_shape", "input_pitch_m", "output_pitch_m",
 }  # fmt: skip
 
 
