@@ -160,7 +160,7 @@ class Acquirer:
             if before not in (None, changes.total()):  # before its first step, a generator may set things up
                 raise InputError(
                     "a generator of steps changed a device. It runs during the frame before, and not again "
-                    "for a retry: yield only patterns, and change devices between calls to bench.measure"
+                    "for a retry: yield a hil.Command in place of calling the device"
                 )
             yield self.fix(step)
             before = changes.total()

@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 import hil
 from hil.calibrate.d2nn.design import nominal_optics
 from hil.cli import app
-from hil.scenarios.classify import classify
+from hil.scenarios import find_scenario
 
 BRIEF = {"adapt_epochs": 0, "fine_tune_images": 0, "region_images": 0, "uncalibrated_images": 0}
 PATH = list(hil.load_bench("d2nn-small").path)
@@ -144,7 +144,7 @@ def test_a_part_that_the_model_lacks_is_refused_by_name(keys):
 )
 def test_a_part_that_only_dims_the_light_is_allowed(keys):
     file = hil.load_bench("d2nn-small", keys)
-    assert nominal_optics(file, classify.options_for(file)).gaps_m == (0.033, 0.05, 0.031)
+    assert nominal_optics(file, find_scenario("classify").options_for(file)).gaps_m == (0.033, 0.05, 0.031)
 
 
 def test_a_batch_beyond_the_memory_limit_is_refused():
