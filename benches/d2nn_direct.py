@@ -15,7 +15,7 @@ from scipy import fft
 import hil
 from hil.calibrate.d2nn.design import untrained
 from hil.procedures.d2nn.training import load_examples, load_masks
-from hil.scenarios.classify import classify
+from hil.scenarios import find_scenario
 from hil_sim.optics.angular_spectrum import AngularSpectrum
 from hil_sim.optics.grid import Grid
 from hil_sim.optics.propagation import transfer
@@ -56,7 +56,7 @@ def check_propagators() -> None:
 
 
 def check_masks(folder: Path, file, count: int) -> None:
-    options = classify.options_for(file)
+    options = find_scenario("classify").options_for(file)
     _, (images, labels), classes, _ = load_examples(options)
     network = load_masks(folder / "masks.safetensors", untrained(file, options, classes))
     optics, encoding, readout = network.optics, network.encoding, network.readout

@@ -9,7 +9,7 @@ import argparse
 import hil
 from hil.calibrate.d2nn.design import untrained
 from hil.procedures.d2nn.training import load_examples, train_masks
-from hil.scenarios.classify import classify
+from hil.scenarios import find_scenario
 
 FRESNEL_NUMBERS = (1e-4, 6e-4, 3e-3, 3e-2, 1.0)
 SMALL = {
@@ -45,7 +45,7 @@ ONE_LAYER = {
 
 @hil.scenario()
 def ideal_accuracy(bench: hil.Bench, _: hil.Settings) -> hil.Outcome:
-    options = classify.options_for(bench.file)
+    options = find_scenario("classify").options_for(bench.file)
     training, test, classes, _ = load_examples(options)
     network = untrained(bench.file, options, classes)
     train_masks(network, options, training, bench.compute)

@@ -9,14 +9,16 @@ from safetensors.numpy import load_file
 
 import hil
 from hil.runs.train_masks import train_d2nn
-from hil.scenarios.classify import classify
+from hil.scenarios import find_scenario
 
 QUICK = {"epochs": 2, "train_images": 500, "test_images": 100}
 
 
 def train(folder, progress=None, **changes):
     file = hil.load_bench("d2nn-small")
-    return train_d2nn(file, classify.options_for(file, QUICK | changes), folder, progress=progress)
+    return train_d2nn(
+        file, find_scenario("classify").options_for(file, QUICK | changes), folder, progress=progress
+    )
 
 
 @pytest.fixture(scope="module")
