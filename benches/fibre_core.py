@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import hil
-from hil.procedures.fibre.measure import current_matrix
+from hil.procedures.fibre.measure import current_matrix, kept_matrix
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
 
@@ -16,7 +16,7 @@ def figures(seed, letters, digits):
         prediction = bench.run("tm").metrics["prediction_correlation"]
         link, tm = current_matrix(bench)
         truth = true_matrix(
-            bench.slm, "camera", link.region, link.inputs, link.outputs, bench.kept["matrix"][1]
+            bench.slm, "camera", link.region, link.inputs, link.outputs, kept_matrix(link).measured_s
         )
         return {
             "Gamma table against truth, rad rms": np.mean(

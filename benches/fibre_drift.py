@@ -7,7 +7,7 @@ import numpy as np
 
 import hil
 from hil.procedures.fibre.link import calibrated_link
-from hil.procedures.fibre.measure import check_prediction, matrix_options, refresh
+from hil.procedures.fibre.measure import check_prediction, kept_matrix, matrix_options, refresh
 from hil_models.matrix.retrieval.probes import FourierProbes
 from hil_models.matrix.retrieval.refresh import refresh_matrix
 from hil_models.metrics import complex_correlation
@@ -21,7 +21,8 @@ def emulated(preset: str, bumps: list[float]) -> None:
     with hil.open_bench(preset) as bench:
         result = bench.run("drift")
         print("one hour:", ", ".join(f"{name} {value:.4f}" for name, value in result.metrics.items()))
-        link, (tm, time_s) = calibrated_link(bench), bench.kept["matrix"]
+        link = calibrated_link(bench)
+        tm, time_s = kept_matrix(link).transmission, kept_matrix(link).measured_s
         truth = true_matrix(bench.slm, bench.camera.name, link.region, link.inputs, link.outputs, time_s)
         print(f"the refreshed matrix against truth: {complex_correlation(tm.matrix, truth):.4f}", flush=True)
         for correlation in bumps:

@@ -9,6 +9,7 @@ import numpy as np
 
 import hil
 from hil.procedures.fibre.link import calibrated_link
+from hil.procedures.fibre.measure import kept_matrix
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
 
@@ -19,7 +20,8 @@ def show(title: str, result: hil.Result) -> None:
 
 
 def compare_with_truth(bench: hil.Bench) -> None:
-    link, (tm, time_s) = calibrated_link(bench), bench.kept["matrix"]
+    link = calibrated_link(bench)
+    tm, time_s = kept_matrix(link).transmission, kept_matrix(link).measured_s
     truth = true_matrix(bench.slm, bench.camera.name, link.region, link.inputs, link.outputs, time_s)
     rows = np.mean([complex_correlation(*pair) for pair in zip(tm.matrix, truth, strict=True)])
     print(f"against truth: rows {rows:.4f}, whole matrix {complex_correlation(tm.matrix, truth):.4f}")

@@ -13,6 +13,7 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.patterns import SlmPattern
+from hil.procedures.steps import measure_fact
 from hil.runs.opening import open_bench
 from hil.runs.verdict import run_on
 from hil_devices.checks import check_codes
@@ -76,7 +77,7 @@ def main():
         clock = WallClock()
         camera = InstantCamera("camera", emulated.camera.spec, DriverOptions(name="instant"), clock)
         devices = {**emulated.devices, "slm": InstantSlm(emulated.slm.spec), "camera": camera}
-        bench = Bench(emulated.file, devices, clock, "wire", run_on)
+        bench = Bench(emulated.file, devices, clock, "wire", run_on, measure_fact)
         bench.dark()
         camera.scene = camera.lit
         rng, region = np.random.default_rng(0), Region.centred(PATTERN, emulated.slm.spec.shape)

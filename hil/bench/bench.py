@@ -1,6 +1,7 @@
 """An open bench: what a scenario sees, on every target."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from hil.bench.acquisition import Acquirer
+from hil.bench.calibration import Calibration, Figures
+from hil.bench.facts import Fact, Gamma, Settling
 from hil.bench.guards.levels import check_saturation
 from hil.bench.guards.sentinel import Sentinel
 from hil.bench.lighting import Lighting
@@ -45,6 +48,7 @@ class Bench:
         clock: Clock,
         target: str,
         runner: Runner,
+        measure_fact: Callable[["Bench", type[Fact], str], None],
         seed: int = 0,
         compute: str = "cpu",
     ) -> None:
@@ -55,11 +59,12 @@ class Bench:
         self.state = BenchState(self.file, devices, clock, shutters_open=target == "sim")
         self.devices = self.state.devices
         self._runner = runner
-        self.settle_s: dict[str, float] = {}
-        self.gamma: dict[str, GammaTable] = {}
+        self.calibration = store = Calibration(list(file.devices), partial(measure_fact, self))
+        self.settle_s = Figures(
+            store, Settling, lambda fact: fact.wait_s, lambda s: Settling(wait_s=float(s))
+        )
+        self.gamma = Figures(store, Gamma, lambda fact: fact.table, Gamma.of)
         self.flatness_rad: dict[str, NDArray] = {}
-        self.kept: dict[Any, Any] = {}
-        """What earlier steps measured and later ones may reuse, such as the calibration and the matrix."""
         self.exhibits: list[Exhibit] = []
         """Pictures from steps taken on the way, such as a calibration, for the report of the present run."""
         self.notes: list[str] = []
@@ -75,14 +80,18 @@ class Bench:
         for name, entry in file.devices.items():
             if entry.kind in self.UNCALIBRATED_SETTLE_S:
                 given_s = entry.setup.settle_s
-                self.settle_s[name] = self.UNCALIBRATED_SETTLE_S[entry.kind] if given_s is None else given_s
+                self.settle_s.nominal[name] = (
+                    self.UNCALIBRATED_SETTLE_S[entry.kind] if given_s is None else given_s
+                )
             if entry.kind == "slm":
                 self._load_corrections(name, entry.spec, entry.setup)
 
     def _load_corrections(self, name: str, spec: Any, setup: Any) -> None:
-        self.gamma[name] = GammaTable.linear(spec.bits)
+        self.gamma.nominal[name] = GammaTable.linear(spec.bits)
         if setup.gamma_table:
-            self.gamma[name] = GammaTable(read_gamma(setup.gamma_table, setup.gamma_kind, setup.gamma_key))
+            self.gamma.nominal[name] = GammaTable(
+                read_gamma(setup.gamma_table, setup.gamma_kind, setup.gamma_key)
+            )
             if (count := len(self.gamma[name].phase_rad)) != 2**spec.bits:
                 raise InputError(f"{setup.gamma_table} has {count} codes, but {name} has {2**spec.bits}")
         if setup.flatness:

@@ -17,6 +17,7 @@ from hil.bench.waits import counting_sleeps
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides, modules_beside
 from hil.benchfile.validation import choose
+from hil.procedures.steps import measure_fact
 from hil.runs.verdict import run_on
 from hil_devices.clock import Clock, VirtualClock, WallClock
 from hil_devices.drivers.registry import open_driver
@@ -81,7 +82,7 @@ def open_bench(
         devices = {name: session.devices[name] for name in file.devices}
         for name in file.names("laser"):
             devices[name] = GuardedLaser(devices[name], file, objection, lambda: opened)
-        opened = Bench(file, devices, clock, target, run_on, seed, compute)
+        opened = Bench(file, devices, clock, target, run_on, measure_fact, seed, compute)
         if target == "sim":
             stack.enter_context(counting_sleeps(clock, lambda: opened.state.caller))
         yield opened

@@ -32,6 +32,7 @@ def run_on(
     folder = None if out is None else claim_folder(Path(out))
     result, error = run_in(bench, name, changes, folder, closing or nullcontext())
     if error:
+        bench.calibration.forget()  # the bench stays open, and whatever went wrong may have changed it
         raise error
     return result
 
@@ -56,7 +57,6 @@ def run_in(
                 outcome = _guarded(bench, scenario, options)
         except BenchError as caught:
             error = caught
-            bench.kept.clear()
         result = Result(
             scenario.name,
             bench.file.name,

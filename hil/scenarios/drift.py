@@ -3,7 +3,13 @@
 from hil.bench.bench import Bench
 from hil.benchfile.scenarios.fibre import DriftOptions
 from hil.procedures.fibre.link import calibrated_link
-from hil.procedures.fibre.measure import check_prediction, matrix_options, measure_matrix, refresh
+from hil.procedures.fibre.measure import (
+    check_prediction,
+    kept_matrix,
+    matrix_options,
+    measure_matrix,
+    refresh,
+)
 from hil.results.outcome import Curves, Outcome
 
 
@@ -11,7 +17,7 @@ def drift(bench: Bench, options: DriftOptions) -> Outcome:
     link, settings = calibrated_link(bench), matrix_options(bench, "intensity")
     first_frame = bench.acquirer.frames
     _, tm = measure_matrix(bench, settings, link)
-    full_frames, measured_s = bench.acquirer.frames - first_frame, bench.kept["matrix"][1]
+    full_frames, measured_s = bench.acquirer.frames - first_frame, kept_matrix(link).measured_s
     minutes, correlations = [], []
     for check in range(options.checks + 1):
         if check:

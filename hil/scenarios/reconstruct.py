@@ -24,7 +24,7 @@ from hil.procedures.fibre.learning import (
     weights_file,
 )
 from hil.procedures.fibre.link import calibrated_link
-from hil.procedures.fibre.measure import current_matrix
+from hil.procedures.fibre.measure import current_matrix, kept_matrix
 from hil.procedures.fibre.targets import IMAGE_SPAN
 from hil.results.outcome import Exhibit, Images, Outcome
 from hil_models.datasets import load_images
@@ -138,7 +138,7 @@ def _train(
     sender, channel, greys = ImageSender(link, options.task), None, greys_of(images)
     if tm:
         channel, outcome.metrics["model_error"] = sender.channel(tm, images[:_FITTING_IMAGES])
-        outcome.notes.append(f"The matrix was measured by {bench.kept['matrix method']}.")
+        outcome.notes.append(f"The matrix was measured by {kept_matrix(link).method}.")
     if channel and options.pairs == "matrix":
         amplitudes = channel.amplitudes(greys)
     else:

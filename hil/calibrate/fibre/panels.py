@@ -7,26 +7,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
+from hil.bench.facts import Crosstalk
 from hil.bench.patterns import DmdPattern, SlmPattern, enlarge
 from hil.bench.plain_patterns import carrier
 from hil.benchfile.footprint import input_px
-from hil.calibrate.exposure import auto_expose
-from hil.results.outcome import Curves
 from hil_devices.codecs import GammaTable
 from hil_devices.contracts import Region
 from hil_devices.errors import InputError
 from hil_models.matrix.transmission import Mask, unmask
-from hil_models.shaping.encodings import (
-    FULL_TURN,
-    STRIPE_PERIOD_PX,
-    encode_amplitudes,
-    encode_fields,
-    fit_crosstalk,
-    lee_hologram,
-    stripes,
-)
+from hil_models.shaping.encodings import encode_amplitudes, encode_fields, lee_hologram
 
-_CROSSTALK_FRAMES = 24
 _LEAST_CARRIER = 1.5  # cycles per input, which keeps the other orders out of the fibre
 
 
@@ -70,35 +60,21 @@ class SlmPanel:
     def amplitudes(self, amplitudes: NDArray, inputs: Mask, region: Region) -> SlmPattern:
         # Stripes are alike in every row of an input, so one row is encoded.
         side = self.input_px
-        phases = encode_amplitudes(unmask(amplitudes, inputs), side, self._bench.kept["crosstalk"])[::side]
+        phases = encode_amplitudes(unmask(amplitudes, inputs), side, self._crosstalk_px())[::side]
         return SlmPattern(
             self.table.encode(phases * inputs.repeat(side, 1)).repeat(side, 0), region, self.name
         )
 
     def fields(self, fields: NDArray, inputs: Mask, region: Region) -> SlmPattern:
-        phases = encode_fields(unmask(fields, inputs) + ~inputs, self.input_px, self._bench.kept["crosstalk"])
+        phases = encode_fields(unmask(fields, inputs) + ~inputs, self.input_px, self._crosstalk_px())
         return SlmPattern(self.table.encode(phases), region, self.name)
 
-    def prepare_encoding(self, region: Region) -> None:
-        """Measure the crosstalk, from the light that stripes of each depth let through the fibre."""
-        bench = self._bench
-        if "crosstalk" in bench.kept:
-            return
-        if self.input_px < STRIPE_PERIOD_PX:
-            raise InputError(
-                f"{self.name}: amplitude needs inputs of at least {STRIPE_PERIOD_PX} pixels, and these "
-                f"have {self.input_px}; lower the magnification before the fibre, or use phase alone"
-            )
-        depths = np.linspace(0, FULL_TURN - np.pi, _CROSSTALK_FRAMES)
-        grid = np.ones((region.height // self.input_px, region.width // self.input_px))
-        phases = stripes(np.pi, np.multiply.outer(depths, grid), self.input_px)
-        patterns = [SlmPattern(codes, region, self.name) for codes in self.table.encode(phases)]
-        with bench.keeping_view():
-            auto_expose(bench, [patterns[0], patterns[-1]])
-            powers = bench.measure(patterns).mean(axis=(1, 2))
-        bench.kept["crosstalk"] = fit_crosstalk(depths, powers)
-        title = f"Crosstalk of {bench.kept['crosstalk']:.2f} pixels, from stripes"
-        bench.exhibits.append(Curves(title, depths, {"measured": powers}, "depth (rad)", "mean counts"))
+    def prepare_encoding(self) -> None:
+        """Amplitude is carried by stripes, whose depths must allow for the crosstalk."""
+        self._crosstalk_px()
+
+    def _crosstalk_px(self) -> float:
+        return self._bench.calibration.require(Crosstalk, self.name).sigma_px
 
 
 class DmdPanel:
@@ -142,7 +118,7 @@ class DmdPanel:
 
     amplitudes = fields
 
-    def prepare_encoding(self, region: Region) -> None:
+    def prepare_encoding(self) -> None:
         """Mirrors have no crosstalk to measure."""
 
 

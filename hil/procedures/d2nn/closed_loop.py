@@ -7,9 +7,10 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.benchfile.scenarios.classify import ClassifyOptions
-from hil.calibrate.d2nn.calibration import FreeSpaceCalibration, calibrate_free_space, measure_waits
+from hil.calibrate.d2nn.calibrated import CalibratedOptics
 from hil.calibrate.d2nn.design import check_frames_size, check_training_size, untrained
 from hil.calibrate.d2nn.rig import Classifier, Rig
+from hil.calibrate.d2nn.survey import FreeSpaceSurvey
 from hil.procedures.baselines import against_baselines
 from hil.procedures.d2nn import exhibits
 from hil.procedures.d2nn.training import (
@@ -49,16 +50,17 @@ def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
     metrics = {"ideal_accuracy": ideal.accuracy(images, labels)}
     notes = [source]
     samples = training[0][:_EXPOSURE_IMAGES]
+    survey = FreeSpaceSurvey(bench, options)
 
     if count := min(options.uncalibrated_images, len(labels)):
         rig = Rig.nominal(bench, ideal.optics)
-        measure_waits(rig, ideal.optics)
+        survey.ensure_waits()
         energies = Classifier.timed(rig, ideal, samples).energies(images[:count], "classifying, uncalibrated")
         metrics["uncalibrated_accuracy"] = ideal.readout.accuracy(energies, labels[:count])
         bench.sentinel.check()  # before calibration sets a sentinel of its own
         notes.append(f"uncalibrated_accuracy is over {count:,} of them.")
 
-    found = calibrate_free_space(bench, options)
+    found = survey.calibrated()
     network = _adapted(bench, options, ideal, found, training)
     classifier = Classifier.timed(found.rig, network, samples)
     _tune_on_bench(bench, options, network, classifier, training)
@@ -98,14 +100,14 @@ def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
         "region_corners": np.array(readout.corners),
     }
     files: dict[str, str | bytes] = {
-        "calibration.json": found.to_json(),
+        "calibration.json": survey.to_json(),
         **panel_pictures(network, found.rig.slms),
     }
     return Outcome(metrics, shown, arrays, notes, files)
 
 
 def _adapted(
-    bench: Bench, options: ClassifyOptions, ideal: Network, found: FreeSpaceCalibration, training: Labelled
+    bench: Bench, options: ClassifyOptions, ideal: Network, found: CalibratedOptics, training: Labelled
 ) -> Network:
     network = ideal.registered_to(found.optics)
     if options.adapt_epochs:
@@ -140,7 +142,7 @@ def _tune_on_bench(
         network.readout = tune_regions(network.readout, frames, labels[-count:])
 
 
-def _budget(ideal: Network, found: FreeSpaceCalibration, test: Labelled, metrics: dict[str, float]) -> Table:
+def _budget(ideal: Network, found: CalibratedOptics, test: Labelled, metrics: dict[str, float]) -> Table:
     """From the calibrated model, so it needs no emulator's truth and means the same on hardware."""
     best = metrics["ideal_accuracy"]
     costs = {

@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 
 from hil.bench.events import log
 from hil.benchfile.footprint import second_plane
-from hil.calibrate.fibre.calibration import speckle_patterns
 from hil.calibrate.fibre.locate import frame_core
+from hil.calibrate.fibre.survey import speckle_patterns
 from hil.procedures.fibre.link import FibreLink
 from hil_devices.errors import BenchError, InputError
 from hil_models.matrix.phase_stepping import align_rows

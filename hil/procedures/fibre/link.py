@@ -8,10 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
+from hil.bench.facts import CoreOnCamera, CoreOnPanel
 from hil.bench.patterns import Pattern
 from hil.benchfile.footprint import footprint, output_stride
-from hil.calibrate.fibre.calibration import FibreCalibration, calibrate_fibre, measured_light
 from hil.calibrate.fibre.panels import fibre_panel
+from hil.calibrate.fibre.survey import FibreSurvey, measured_light
 from hil_devices.contracts import Region
 from hil_devices.errors import BenchError
 
@@ -19,9 +20,12 @@ from hil_devices.errors import BenchError
 class FibreLink:
     """Where the inputs lie on the panel, and the outputs on the camera."""
 
-    def __init__(self, bench: Bench, calibration: FibreCalibration) -> None:
-        self.bench, self.calibration = bench, calibration
+    def __init__(self, bench: Bench) -> None:
+        """For a bench that is calibrated. `calibrated_link` sees to that."""
+        self.bench = bench
         self.panel = panel = fibre_panel(bench)
+        self.calibration = calibration = bench.calibration.require(CoreOnCamera, bench.camera.name)
+        beam = bench.calibration.require(CoreOnPanel, panel.name)
         self.input_px = panel.input_px
         self.inputs_across = footprint(bench.file, panel.name).diameter_px / self.input_px
         # One input's margin takes in the core's edge wherever within an input it falls.
@@ -29,7 +33,7 @@ class FibreLink:
         side = math.ceil(across)
         self.inputs = _disc((side, side), ((side - 1) / 2,) * 2, across)
         extent = side * self.input_px
-        top, left = (round(centre - (extent - 1) / 2) for centre in calibration.beam_centre_px)
+        top, left = (round(centre - (extent - 1) / 2) for centre in beam.centre_px)
         if min(top, left) < 0 or top + extent > panel.spec.shape[0] or left + extent > panel.spec.shape[1]:
             raise BenchError(
                 f"{panel.name}: the fibre's light comes from the edge of the panel; centre the beam"
@@ -37,7 +41,7 @@ class FibreLink:
         self.region = Region(top, left, extent, extent)
 
         self.light = measured_light(bench, calibration)
-        self.core = _disc(bench.view().region.shape, calibration.core_centre_px, self.light.diameter_px)
+        self.core = _disc(calibration.window[2:], calibration.core_centre_px, self.light.diameter_px)
         self.stride = output_stride(self.light)
         lit_px = calibration.core_diameter_px + 0.5 / self.light.bandwidth
         self.lit = _disc(self.core.shape, calibration.core_centre_px, lit_px)
@@ -62,7 +66,7 @@ class FibreLink:
 
     def prepare_encoding(self) -> None:
         """Call it before a long measurement, to learn early that the panel cannot encode amplitude."""
-        self.panel.prepare_encoding(self.region)
+        self.panel.prepare_encoding()
 
     def encoded_patterns(self, fields: NDArray) -> Iterator[Pattern]:
         """Patterns for fields [pattern, input] of modulus up to 1. Real ones are far quicker to encode, and
@@ -89,7 +93,10 @@ class FibreLink:
 
 def calibrated_link(bench: Bench) -> FibreLink:
     """Lights and calibrates the bench, if that is still to do."""
-    return FibreLink(bench, calibrate_fibre(bench))
+    survey = FibreSurvey(bench)
+    survey.ensure()
+    survey.look_at_core()
+    return FibreLink(bench)
 
 
 def _disc(shape: tuple[int, int], centre: tuple[float, ...], diameter: float) -> NDArray[np.bool_]:

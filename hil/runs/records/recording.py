@@ -9,6 +9,7 @@ from typing import Any
 
 from hil.bench.bench import Bench
 from hil.benchfile import BenchFile
+from hil.procedures.steps import measure_fact
 from hil.runs.records.commands import CLOCK, Call, Handler, plain, stand_ins
 from hil.runs.records.store import RecordWriter
 from hil.runs.verdict import run_on
@@ -48,7 +49,9 @@ def bench_over(handle: Handler, file: BenchFile, header: Mapping[str, Any], live
     """A bench on which a scenario's calls go to `handle`."""
     specs = {name: entry.spec for name, entry in file.devices.items()}
     devices, clock = stand_ins(specs, header["sequencers"], handle)
-    bench = Bench(file, devices, clock, header["target"], run_on, header["seed"], header["compute"])
+    bench = Bench(
+        file, devices, clock, header["target"], run_on, measure_fact, header["seed"], header["compute"]
+    )
     if live:
         bench.on_progress, bench.on_result = live.on_progress, live.on_result
     return bench

@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import hil
+from hil.bench.facts import Crosstalk, Matrix
 from hil.procedures.fibre.link import calibrated_link
-from hil.procedures.fibre.measure import current_matrix
+from hil.procedures.fibre.measure import current_matrix, kept_matrix
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
 
@@ -32,7 +33,8 @@ def measured():
 
 
 def against_truth(bench):
-    link, (tm, time_s) = calibrated_link(bench), bench.kept["matrix"]
+    link = calibrated_link(bench)
+    tm, time_s = kept_matrix(link).transmission, kept_matrix(link).measured_s
     return tm.matrix, true_matrix(bench.slm, "camera", link.region, link.inputs, link.outputs, time_s)
 
 
@@ -49,7 +51,9 @@ def test_amplitude_control_sharpens_the_focus(measured):
     bench, _ = measured
     phase_only, complex_field = (bench.run("focus", method=m, points=3) for m in ("optimised", "complex"))
     assert complex_field.metrics["power_ratio"] > max(0.9, phase_only.metrics["power_ratio"] + 0.03)
-    assert bench.kept["crosstalk"] == pytest.approx(bench.slm.truth.crosstalk_px, abs=0.03)
+    assert bench.calibration.get(Crosstalk, "slm").sigma_px == pytest.approx(
+        bench.slm.truth.crosstalk_px, abs=0.03
+    )
 
 
 def test_an_hours_drift_is_followed_from_a_quarter_of_the_frames():
@@ -101,4 +105,4 @@ def test_inputs_too_small_for_amplitude_are_refused_before_the_matrix():
     with hil.open_bench(hil.load_bench("fibre-small", {"calibration.input_px": 3})) as bench:
         with pytest.raises(hil.InputError, match="at least 4 pixels"):
             bench.run("reconstruct")
-        assert "matrix" not in bench.kept
+        assert bench.calibration.get(Matrix, "slm") is None
