@@ -32,6 +32,15 @@ class Lighting:
         return self._state.applied(laser, "set_power") if self._state.passes_light(laser) else None
 
     @property
+    def is_warm(self) -> bool:
+        """Whether the laser has been seen at its power since its last command."""
+        return any(self._warm_at == self._state.changes[name] for name in self._file.names("laser")[:1])
+
+    def take_as_warm(self) -> None:
+        """For a replay that leaves out the commands that saw it so."""
+        self._warm_at = self._state.changes[self._file.name_of("laser")]
+
+    @property
     def _laser(self) -> Laser:
         return self._state.devices[self._file.name_of("laser")]
 

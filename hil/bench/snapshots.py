@@ -19,20 +19,20 @@ _NOISY_PIXELS = 32  # that differ between two dark frames, if the camera has noi
 class Snapshots:
     def __init__(self, views: Views, acquirer: Acquirer, lighting: Lighting) -> None:
         self._views, self._acquirer, self._lighting = views, acquirer, lighting
-        self._darks: dict[tuple[str, View], Darkness] = {}
+        self.darks: dict[tuple[str, View], Darkness] = {}
 
     def dark(self, camera: str) -> Darkness:
         """At the camera's present settings, measured when first needed."""
         key = camera, self._views.get(camera)
-        if key not in self._darks:
+        if key not in self.darks:
             with self._lighting.darkened():
                 frames = Frames.join(self._acquirer.blocks([()] * _DARK_FRAMES, camera))
             if np.count_nonzero(frames.pixels[0] != frames.pixels[-1]) > _NOISY_PIXELS:
                 self._acquirer.noisy.add(camera)
-            if len(self._darks) >= _KEPT_DARKS:
-                del self._darks[next(iter(self._darks))]
-            self._darks[key] = Darkness.of(camera, frames)
-        return self._darks[key]
+            if len(self.darks) >= _KEPT_DARKS:
+                del self.darks[next(iter(self.darks))]
+            self.darks[key] = Darkness.of(camera, frames)
+        return self.darks[key]
 
     def lit(self, steps: Iterable[Step], camera: str, settle_s: float | None = None) -> Frames:
         self._views.get(camera)

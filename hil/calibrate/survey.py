@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 
 from hil.bench.bench import Bench
+from hil.bench.calibration import Request
 from hil.bench.facts import Fact, Facts, Gamma, Key, Settling
 from hil.calibrate.file import Geometry, read_calibration, write_calibration
 from hil_devices.errors import InputError
@@ -41,6 +42,10 @@ class Survey(ABC):
     def measure(self) -> None:
         """Put this survey's facts in the store, from frames alone."""
 
+    def request(self) -> Request:
+        """The scenario's options that change what is measured."""
+        return {}
+
     def settled_facts(self) -> dict[Key, Fact]:
         """What a file must not replace: the waits that the bench file gives, or that are known already."""
         bench = self.bench
@@ -53,7 +58,7 @@ class Survey(ABC):
     def ensure(self) -> None:
         """Get the facts, unless the store has them: from `calibration.file`, or else by measuring."""
         if not self.is_done():
-            self.bench.calibration.run_step("calibration", self._load_or_measure)
+            self.bench.calibration.run_step("calibration", self._load_or_measure, self.request())
 
     def to_json(self) -> str:
         """The text of `calibration.json`."""

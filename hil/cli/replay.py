@@ -18,6 +18,7 @@ def replay(
     """Run a scenario against its record. Fails at the first command, or any metric, that differs."""
     from hil.runs import replay as replaying
     from hil.runs.folders import save
+    from hil.runs.records.skipping import SKIPPED
 
     options: dict[str, Any] = {"data": data} if data else {}
     result = replaying.replay(folder, overrides=overrides or [], out=out, compute=device, **options)
@@ -26,6 +27,10 @@ def replay(
         result.error = "\n".join(changes)
         if result.folder:
             save(result, result.folder)
+    elif any(SKIPPED in note for note in result.outcome.notes):
+        typer.echo(
+            "Every metric is as recorded, and so is every command outside the steps that were skipped."
+        )
     else:
         typer.echo("Every command and metric is as recorded.")
     common.conclude(result)

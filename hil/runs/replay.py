@@ -5,16 +5,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from hil.benchfile.loading import Overrides
+from hil.benchfile.loading import Overrides, parse_overrides
 from hil.benchfile.scenarios.schema import Scenario
 from hil.results.result import Result
 from hil.runs.records.inputs import recorded_setup
 from hil.runs.records.playback import Player
 from hil.runs.records.recording import bench_over
 from hil.runs.records.results import stored_summary
+from hil.runs.records.skipping import StepSkipper
 from hil.runs.records.store import open_record
 from hil.runs.verdict import run_on
 from hil_devices.errors import BenchError
+
+_NOT_THE_BENCH = ("scenarios", "limits")
+"""These tables reach a measuring step only through its request, which the record holds."""
 
 
 def replay(
@@ -29,6 +33,7 @@ def replay(
     """Give a scenario the recorded replies and frames, and return what it makes of them now.
 
     No device is opened. A `BenchError` that the frames or replies lead to is raised, as it was in the run.
+    If the code of a measuring step has changed, its facts come from the record, and a note says so.
 
     Args:
         record: A run's folder, or its HDF5 file.
@@ -39,9 +44,12 @@ def replay(
     Raises:
         ReplayError: At the first command that differs from the record.
     """
-    with open_record(record) as opened, recorded_setup(opened, overrides) as (file, recorded_options):
+    changes = dict(parse_overrides(overrides))
+    with open_record(record) as opened, recorded_setup(opened, changes) as (file, recorded_options):
         header, player = opened.header, Player(opened)
         bench = bench_over(player, file, header | {"compute": compute or header["compute"]}, None)
+        if all(key.partition(".")[0] in _NOT_THE_BENCH for key in changes):
+            bench.calibration.supervisor = StepSkipper(bench, opened, player)
         closing = _ending_as_recorded(player, stored_summary(opened))
         return run_on(bench, scenario or header["scenario"], recorded_options | options, out, closing)
 

@@ -111,7 +111,10 @@ class _Resumer:
             raise self._failure
         # Clean-up code that runs just as the record ends must not start the devices.
         if not self._player.exhausted or (self.bench.sentinel.watching and call.method != "arm"):
-            return self._devices.follow(call, self._player)
+            try:
+                return self._devices.follow(call, self._player)
+            finally:
+                self._writer.position = self._player.commands
         try:
             self._recorder = self._hand_over()
         except ResumeError as error:

@@ -15,6 +15,7 @@ from hil.runs.opening import open_bench
 from hil.runs.records.inputs import named_files
 from hil.runs.records.recording import Recorder, bench_over, describe_run, sender
 from hil.runs.records.results import store_result
+from hil.runs.records.spans import SpanLog
 from hil.runs.records.store import RecordWriter, create_record, open_writer
 from hil.runs.verdict import Closing, run_in, run_on
 from hil.scenarios import find_scenario
@@ -75,8 +76,9 @@ def run_recorded(
     bench: Bench, writer: RecordWriter, name: str | Scenario, changes: Mapping[str, Any], closing: Closing
 ) -> Result:
     """The verdict goes into the record last, so a run that has none can be resumed."""
+    bench.calibration.supervisor = spans = SpanLog(bench, lambda: writer.position)
     result, error = run_in(bench, name, changes, writer.path.parent, closing)
-    store_result(writer, result, bench, device_failed=isinstance(error, DeviceError))
+    store_result(writer, result, bench, spans, device_failed=isinstance(error, DeviceError))
     if error:
         raise error
     return result

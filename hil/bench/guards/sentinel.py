@@ -29,7 +29,7 @@ class Sentinel:
         self._state, self._views, self._acquirer = state, views, acquirer
         self._lighting, self._snapshots = lighting, snapshots
         self.watching: Watch | None = None
-        self._checked_at = 0
+        self.checked_at = 0
 
     def watch(self, step: Step, camera: str | None = None) -> None:
         """From now on, compare the bench with how it shows `step` at the camera's present settings.
@@ -49,11 +49,11 @@ class Sentinel:
             watch.frame = self._take(watch)
             watch.noise = change(first, watch.frame)
             check_greys(watch, partial(self._take, watch))
-        self.watching, self._checked_at = watch, self._acquirer.frames
+        self.watching, self.checked_at = watch, self._acquirer.frames
 
     def take_over(self, watch: Watch) -> None:
         """Watch what another bench's sentinel watched, and check it at once."""
-        self.watching, self._checked_at = replace(watch, flat_frames=dict(watch.flat_frames)), -1
+        self.watching, self.checked_at = replace(watch, flat_frames=dict(watch.flat_frames)), -1
         self.check()
 
     def forget(self) -> None:
@@ -71,13 +71,13 @@ class Sentinel:
         is_dark = not any(map(dark.is_lit, frames.pixels[::-1]))
         if is_dark and not self.watching:
             raise darkness_error(self._lighting, camera)
-        if is_dark or self._acquirer.frames - self._checked_at >= CHECK_EVERY_FRAMES:
+        if is_dark or self._acquirer.frames - self.checked_at >= CHECK_EVERY_FRAMES:
             self.check()
 
     def check(self) -> None:
         """Raise a `BenchError` that names the cause if the bench has changed since the last check."""
         watch = self.watching
-        if watch is None or self._acquirer.frames == self._checked_at:
+        if watch is None or self._acquirer.frames == self.checked_at:
             return
         with self._looking(watch):
             old_flats = dict(watch.flat_frames)
@@ -102,7 +102,7 @@ class Sentinel:
                     self.watching = None
                     raise frozen_error(name, "it stays at the sentinel's pattern")
             watch.frame = frame  # slow drift is no fault
-        self._checked_at = self._acquirer.frames
+        self.checked_at = self._acquirer.frames
 
     @contextmanager
     def _looking(self, watch: Watch) -> Iterator[None]:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from hil.bench.bench import Bench
+from hil.bench.calibration import Request
 from hil.bench.events import log
 from hil.bench.facts import (
     Crosstalk,
@@ -74,6 +75,9 @@ class FreeSpaceSurvey(Survey):
             "codes": [len(panel.gamma.phase_rad) for panel in nominal.panels],
         }
 
+    def request(self) -> Request:
+        return {"window_sides_px": list(window_sides_px(self._nominal))}
+
     def needed(self) -> list[Key]:
         """The waits are not among them: format 1 has none, and they have a step of their own."""
         dmd, *slms = self.panels
@@ -102,7 +106,7 @@ class FreeSpaceSurvey(Survey):
     def ensure_waits(self) -> None:
         """Time each panel whose wait is neither known nor given by the bench file."""
         if not all(self.bench.calibration.get(Settling, name) for name in self.panels):
-            self.bench.calibration.run_step("settling", self._measure_waits)
+            self.bench.calibration.run_step("settling", self._measure_waits, self.request())
 
     def _measure_waits(self) -> None:
         bench, rig = self.bench, self._rig

@@ -13,13 +13,16 @@ from hil.results.limit import Limit
 from hil.results.outcome import Exhibit, Outcome
 from hil.results.result import Result
 from hil.runs.records import integrity
+from hil.runs.records.spans import SpanLog
 from hil.runs.records.store import Record, RecordWriter
 from hil_devices.errors import InputError
 
 _EXHIBITS = {kind.__name__: kind for kind in get_args(Exhibit)}
 
 
-def store_result(writer: RecordWriter, result: Result, bench: Bench, device_failed: bool) -> None:
+def store_result(
+    writer: RecordWriter, result: Result, bench: Bench, spans: SpanLog, device_failed: bool
+) -> None:
     calibration = writer.file.create_group("calibration")
     for name, settle_s in bench.settle_s.items():
         panel = calibration.create_group(name)
@@ -29,6 +32,7 @@ def store_result(writer: RecordWriter, result: Result, bench: Bench, device_fail
     group = writer.file.create_group("result")
     group["summary"] = json.dumps(result.to_json() | {"error": result.error, "device_failed": device_failed})
     group["exhibits"] = json.dumps(_pack(result.outcome.exhibits, group.create_group("arrays")))
+    spans.write(writer.file)
     integrity.stamp(writer.file)
     writer.commit()
 

@@ -22,7 +22,8 @@ from hil_devices.contracts import Frames
 from hil_devices.errors import InputError, RecordError
 from hil_models.reading import reading
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 is the same, but for `result/steps` and its arrays."""
 FILE_NAME = "run.h5"
 
 _LAYOUT = ("earliest", "v108")  # later superblocks carry an "open" flag, which a killed writer leaves set
@@ -73,6 +74,8 @@ class RecordWriter(Record):
         self._disk = disk
         self._counts = self.frame_counts()
         self._lines: list[str] = []
+        self.position = 0
+        """How many lines of commands the run has been through."""
         self._frames: dict[str, list[Frames]] = {}
         self._committed_s = time.monotonic()
         self._failure: RecordError | None = None
@@ -85,6 +88,7 @@ class RecordWriter(Record):
             self._frames.setdefault(group, []).append(copy.deepcopy(reply))  # the caller may change them
             reply = {"frames": group, "start": start, "count": len(reply), "bits": int(reply.bits)}
         self._lines.append(_encode([*command, reply]))
+        self.position += 1
 
     def commit_soon(self) -> None:
         """For a loop of single readings, where a commit for each would cost more than the reading."""
@@ -149,7 +153,7 @@ class RecordWriter(Record):
         """Set everything aside."""
         self._set_aside("result", "calibration", "commands", "frames")
         _lay_out(self.file)
-        self._datasets, self._counts = {}, {}
+        self._datasets, self._counts, self.position = {}, {}, 0
         self.commit()
 
     def _set_aside(self, *names: str) -> str:
@@ -220,8 +224,8 @@ def open_record(place: Path | str) -> Iterator[Record]:
             file = stack.enter_context(h5py.File(stack.enter_context(integrity.GuardedFile(path))))
             if "optics_hil_record" not in file.attrs:
                 raise InputError(f"{path} is an HDF5 file, but not a run record")
-            if (version := file.attrs["optics_hil_record"]) != FORMAT:
-                raise InputError(f"{path} has record format {version}; this version reads format {FORMAT}")
+            if (version := file.attrs["optics_hil_record"]) not in range(1, FORMAT + 1):
+                raise InputError(f"{path} has record format {version}; this version reads 1 to {FORMAT}")
             integrity.verify(file)
             record = Record(path, file)
         yield record

@@ -97,8 +97,8 @@ def test_what_is_no_record_of_this_format_is_refused(whole_run, tmp_path):
     with pytest.raises(hil.InputError, match=r"run\.h5 is truncated"):
         hil.replay(tmp_path)
     with h5py.File(path, "w") as file:
-        file.attrs["optics_hil_record"] = 2
-    with pytest.raises(hil.InputError, match="record format 2"):
+        file.attrs["optics_hil_record"] = 3
+    with pytest.raises(hil.InputError, match="record format 3"):
         hil.replay(tmp_path)
 
 
