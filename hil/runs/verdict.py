@@ -104,7 +104,7 @@ def _guarded(bench: Bench, scenario: Scenario, options: Any) -> Outcome:
     except DeviceError:
         raise
     except BenchError:
-        bench.sentinel.check()  # if it knows the cause, that says more than the symptom
+        bench.sentinel.check()  # raises a more helpful error, if a change in the bench was the cause
         raise
     if not isinstance(outcome, Outcome):
         raise InputError(f"{scenario.name} must return hil.Outcome(metrics), not a {type(outcome).__name__}")

@@ -42,9 +42,10 @@ from hil_models.d2nn.optics import Encoding, Optics
 from hil_models.d2nn.panel import FLATNESS_TERMS, Panel
 
 MAX_RESIDUAL = 0.4
-"""Unrelated speckle gives about 1.4."""
+"""The worst fit that is accepted. A model that has nothing to do with the frames gives about 1.4."""
 
 _PROBES = 4
+_PROBE_FILL = 0.8  # of the camera's full scale
 _STAGES = ((0.35, 2), (0.7, 4))
 """How much of the camera's window each set of probes scatters over, and the most rounds of its fit."""
 _SETTLING_SPREAD, _SETTLING_FILL = 0.6, 0.5
@@ -140,6 +141,7 @@ def _picture(probes: Probes, optics: Optics) -> Images:
 
 
 def _measure(rig: Rig, nominal: Optics) -> CalibratedOptics:
+    """A fit to speckle finds only what is near its start, so lenses and dots give rough figures first."""
     bench, stages = rig.bench, 2 + len(_STAGES)
     optics = replace(
         nominal.with_flat_pixels(), panels=tuple(Panel(bench.gamma[slm.name]) for slm in rig.slms)
@@ -169,10 +171,11 @@ def _measure(rig: Rig, nominal: Optics) -> CalibratedOptics:
 
 
 def _probe(rig: Rig, optics: Optics, spread: float) -> Probes:
+    """Frames of random patterns to fit or check the model with. The first becomes the sentinel."""
     sentinel = rig.bench.sentinel
     mirrors, codes, steps = _probe_patterns(rig, optics, spread, rig.bench.rng(f"probes {spread}"))
     sentinel.check()
-    rig.expose_for(steps, 0.8)
+    rig.expose_for(steps, _PROBE_FILL)
     sentinel.watch(steps[0], rig.camera.name)
     return Probes(mirrors, codes, np.concatenate(list(rig.frames(steps))))
 
