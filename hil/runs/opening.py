@@ -18,6 +18,7 @@ from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides, modules_beside
 from hil.benchfile.validation import choose
 from hil.runs.emulators import BEHIND, sealed
+from hil.procedures.steps import measure_fact
 from hil.runs.verdict import run_on
 from hil_devices.clock import Clock, VirtualClock, WallClock
 from hil_devices.drivers.registry import open_driver
@@ -82,7 +83,7 @@ def open_bench(
             devices[name] = GuardedLaser(devices[name], file, objection, lambda: opened)
         for name in file.names("shutter"):
             devices[name] = GuardedShutter(devices[name], [devices[laser] for laser in file.names("laser")])
-        opened = Bench(file, devices, clock, target, run_on, seed, compute)
+        opened = Bench(file, devices, clock, target, run_on, measure_fact, seed, compute)
         if target != "hardware":
             BEHIND[opened] = world.devices
         if target == "sim":
