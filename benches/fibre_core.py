@@ -16,7 +16,12 @@ def figures(seed, letters, digits):
         prediction = bench.run("tm").metrics["prediction_correlation"]
         link, tm = current_matrix(bench)
         truth = true_matrix(
-            hil.emulators_of(bench)["slm"], "camera", link.region, link.inputs, link.outputs, kept_matrix(link).measured_s
+            hil.emulators_of(bench)["slm"],
+            "camera",
+            link.region,
+            link.inputs,
+            link.outputs,
+            kept_matrix(link).measured_s,
         )
         return {
             "Gamma table against truth, rad rms": np.mean(

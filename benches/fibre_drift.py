@@ -23,7 +23,9 @@ def emulated(preset: str, bumps: list[float]) -> None:
         print("one hour:", ", ".join(f"{name} {value:.4f}" for name, value in result.metrics.items()))
         link = calibrated_link(bench)
         tm, time_s = kept_matrix(link).transmission, kept_matrix(link).measured_s
-        truth = true_matrix(hil.emulators_of(bench)["slm"], bench.camera.name, link.region, link.inputs, link.outputs, time_s)
+        truth = true_matrix(
+            hil.emulators_of(bench)["slm"], bench.camera.name, link.region, link.inputs, link.outputs, time_s
+        )
         print(f"the refreshed matrix against truth: {complex_correlation(tm.matrix, truth):.4f}", flush=True)
         for correlation in bumps:
             bench.sentinel.check()

@@ -22,7 +22,9 @@ def show(title: str, result: hil.Result) -> None:
 def compare_with_truth(bench: hil.Bench) -> None:
     link = calibrated_link(bench)
     tm, time_s = kept_matrix(link).transmission, kept_matrix(link).measured_s
-    truth = true_matrix(hil.emulators_of(bench)["slm"], bench.camera.name, link.region, link.inputs, link.outputs, time_s)
+    truth = true_matrix(
+        hil.emulators_of(bench)["slm"], bench.camera.name, link.region, link.inputs, link.outputs, time_s
+    )
     rows = np.mean([complex_correlation(*pair) for pair in zip(tm.matrix, truth, strict=True)])
     print(f"against truth: rows {rows:.4f}, whole matrix {complex_correlation(tm.matrix, truth):.4f}")
 

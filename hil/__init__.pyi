@@ -2,6 +2,18 @@
 # To them, only `X as X` exports a name.
 
 from hil.bench.bench import Bench as Bench
+from hil.bench.calibration import Calibration as Calibration
+from hil.bench.facts import CoreOnCamera as CoreOnCamera
+from hil.bench.facts import CoreOnPanel as CoreOnPanel
+from hil.bench.facts import Crosstalk as Crosstalk
+from hil.bench.facts import Flatness as Flatness
+from hil.bench.facts import Gamma as Gamma
+from hil.bench.facts import Gaps as Gaps
+from hil.bench.facts import Leak as Leak
+from hil.bench.facts import Matrix as Matrix
+from hil.bench.facts import Registration as Registration
+from hil.bench.facts import Settling as Settling
+from hil.bench.facts import Unmodulated as Unmodulated
 from hil.bench.patterns import Command as Command
 from hil.bench.patterns import DmdPattern as DmdPattern
 from hil.bench.patterns import SlmPattern as SlmPattern

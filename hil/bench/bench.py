@@ -15,6 +15,7 @@ from hil.bench.guards.levels import check_saturation
 from hil.bench.guards.sentinel import Sentinel
 from hil.bench.lighting import Lighting
 from hil.bench.patterns import Change, SlmPattern, Step, enlarge
+from hil.bench.sending import Sender
 from hil.bench.snapshots import Snapshots
 from hil.bench.state import BenchState
 from hil.bench.views import Views
@@ -77,12 +78,15 @@ class Bench:
         self.on_result: Callable[[Result], None] = lambda result: None
         views = Views(self.state)
         self.view, self.set_view, self.keeping_view = views.get, views.set, views.keeping
-        self.acquirer = Acquirer(self.state, views, self.settle_s)
+        self.sender = Sender(self.state, self.settle_s)
+        self.acquirer = Acquirer(self.state, views, self.sender)
+        # A replay may leave a measuring step out, so no later frame is compared with one of its frames.
+        store.after_step = self.acquirer.dips.forget
         self.ask = self.acquirer.ask
         self.lighting = Lighting(self.state, self.ask)
-        self.acquirer.after_command = self.lighting.wait_for
+        self.sender.after_command = self.lighting.wait_for
         self.snapshots = Snapshots(views, self.acquirer, self.lighting)
-        self.sentinel = Sentinel(self.state, views, self.acquirer, self.lighting, self.snapshots)
+        self.sentinel = Sentinel(self.state, views, self.sender, self.acquirer, self.lighting, self.snapshots)
         for name, entry in file.devices.items():
             if entry.kind in self.UNCALIBRATED_SETTLE_S:
                 given_s = entry.setup.settle_s
@@ -161,8 +165,8 @@ class Bench:
 
     def show(self, step: Step) -> None:
         """Put patterns up without taking a frame, and wait until they have settled."""
-        self.acquirer.show(step)
-        self.acquirer.settle()
+        self.sender.show(step)
+        self.sender.settle()
 
     def snap(self, steps: Iterable[Step], camera: str | None = None, settle_s: float | None = None) -> Frames:
         """A few frames that may be dark or saturated, for the steps that find out how bright the light is."""
@@ -186,7 +190,7 @@ class Bench:
         if isinstance(steps, Change):
             steps = [steps]
         if isinstance(steps, Sequence):  # the caller may edit it before the stream gets there
-            copies = {key: self.acquirer.fix(step) for key, step in {id(s): s for s in steps}.items()}
+            copies = {key: self.sender.fix(step) for key, step in {id(s): s for s in steps}.items()}
             steps = [copies[id(step)] for step in steps]
         return (
             frames for frames, _ in self._stream(steps, camera, label=label, count=count, saturated=saturated)

@@ -9,7 +9,7 @@ from hil.bench.facts import Fact, Facts, Key
 from hil.benchfile.validation import choose
 from hil_devices.errors import InputError
 
-Kind = TypeVar("Kind", bound=Fact)
+FactT = TypeVar("FactT", bound=Fact)
 Value = TypeVar("Value")
 
 MeasuringStep = Callable[[], None]
@@ -28,10 +28,11 @@ class Calibration:
         self._devices, self._measure_fact = devices, measure_fact
         self._facts: dict[Key, Fact] = {}
         self._in_step = False
+        self.after_step: Callable[[], None] = lambda: None
         self.supervisor: Supervisor = lambda name, request, step: step()
         """A record puts its own here, to keep what each step found or to hand it back in a replay."""
 
-    def require(self, kind: type[Kind], device: str) -> Kind:
+    def require(self, kind: type[FactT], device: str) -> FactT:
         """A fact about a device. If it is missing, the bench is lit and the fact is measured."""
         if (kind, device) not in self._facts:
             choose(dict.fromkeys(self._devices), device, "the device")
@@ -40,9 +41,9 @@ class Calibration:
             raise InputError(f"no step measures the {kind.__name__} of {device} on this bench")
         return fact
 
-    def get(self, kind: type[Kind], device: str) -> Kind | None:
+    def get(self, kind: type[FactT], device: str) -> FactT | None:
         """A fact about a device, if it is known. This never measures."""
-        return cast(Kind | None, self._facts.get((kind, device)))
+        return cast(FactT | None, self._facts.get((kind, device)))
 
     def put(self, device: str, *facts: Fact) -> None:
         self._facts.update({(type(fact), device): fact for fact in facts})
@@ -78,17 +79,18 @@ class Calibration:
             raise
         finally:
             self._in_step = False
+            self.after_step()
 
 
-class Figures(MutableMapping[str, Value], Generic[Kind, Value]):
+class Figures(MutableMapping[str, Value], Generic[FactT, Value]):
     """A view of the store with one figure for each device: the measured one, or else the nominal one."""
 
     def __init__(
         self,
         store: Calibration,
-        kind: type[Kind],
-        from_fact: Callable[[Kind], Value],
-        to_fact: Callable[[Value], Kind],
+        kind: type[FactT],
+        from_fact: Callable[[FactT], Value],
+        to_fact: Callable[[Value], FactT],
     ) -> None:
         self._store, self._kind, self._from_fact, self._to_fact = store, kind, from_fact, to_fact
         self.nominal: dict[str, Value] = {}

@@ -41,14 +41,15 @@ class Handover(BaseModel):
             left_dark=sorted(bench.state.left_dark),
             laser_is_warm=bench.lighting.is_warm,
             darks=[(camera, view, dark) for (camera, view), dark in bench.snapshots.darks.items()],
-            noisy_cameras=sorted(bench.acquirer.noisy),
-            watch=watch and replace(watch, flat_frames=dict(watch.flat_frames), settings=[]),  # a check changes it
+            noisy_cameras=sorted(bench.acquirer.transport.noisy),
+            watch=watch
+            and replace(watch, flat_frames=dict(watch.flat_frames), settings=[]),  # a check changes it
             checked_at_frame=bench.sentinel.checked_at,
         )
 
     def apply_to(self, bench: Bench) -> None:
         """Make a bench believe all this, after its devices have had their settings. No command is sent."""
-        bench.acquirer.frames, bench.acquirer.noisy = self.frames, set(self.noisy_cameras)
+        bench.acquirer.frames, bench.acquirer.transport.noisy = self.frames, set(self.noisy_cameras)
         bench.state.showing, bench.state.left_dark = dict(self.showing), set(self.left_dark)
         if self.laser_is_warm:
             bench.lighting.take_as_warm()

@@ -28,7 +28,7 @@ class Snapshots:
             with self._lighting.darkened():
                 frames = Frames.join(self._acquirer.blocks([()] * _DARK_FRAMES, camera))
             if np.count_nonzero(frames.pixels[0] != frames.pixels[-1]) > _NOISY_PIXELS:
-                self._acquirer.noisy.add(camera)
+                self._acquirer.transport.noisy.add(camera)
             if len(self.darks) >= _KEPT_DARKS:
                 del self.darks[next(iter(self.darks))]
             self.darks[key] = Darkness.of(camera, frames)

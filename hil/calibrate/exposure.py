@@ -28,7 +28,7 @@ def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, 
     spec = bench.devices[name].spec
     shortest_s, longest_s = spec.exposure_range_s[0], min(spec.exposure_range_s[1], LONGEST_S)
     steps = [
-        *map(bench.acquirer.fix, steps if isinstance(steps, Iterable) else [steps])
+        *map(bench.sender.fix, steps if isinstance(steps, Iterable) else [steps])
     ]  # each try shows them again
     last: tuple[float, NDArray, NDArray] | None = None
     for _ in range(_TRIES):

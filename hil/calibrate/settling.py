@@ -16,7 +16,7 @@ _MARGIN = 1.15
 
 def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str | None = None) -> float:
     """The wait after which a frame looks as it does much later, for two patterns that look very different."""
-    panel, dark = bench.acquirer.panel_of(first), bench.dark(camera)
+    panel, dark = bench.sender.panel_of(first), bench.dark(camera)
 
     def shapes(patterns: list[Pattern], wait_s: float) -> NDArray:
         """Frames of one total each, so that the laser's noise is not taken for a moving panel."""

@@ -17,8 +17,8 @@ from hil.bench.waits import counting_sleeps
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides, modules_beside
 from hil.benchfile.validation import choose
-from hil.runs.emulators import BEHIND, sealed
 from hil.procedures.steps import measure_fact
+from hil.runs.emulators import BEHIND, sealed
 from hil.runs.verdict import run_on
 from hil_devices.clock import Clock, VirtualClock, WallClock
 from hil_devices.drivers.registry import open_driver

@@ -70,10 +70,11 @@ def test_hardware_never_passes_by_skipping(run, opened, lab_file):
 
 def test_real_drivers_stay_open_within_a_module_until_a_test_fails(run, opened):
     source = """
+        import hil
         seen = []
         def test_first(bench): seen.append(bench); bench.lighting.on()
         def test_second(bench): assert bench is not seen[0]
-        def test_third(bench): assert bench is not seen[0] and not seen[0].laser.emitting
+        def test_third(bench): assert bench is not seen[0] and not hil.emulators_of(seen[0])["laser"].emitting
     """
     run(source, "-m", "wire").assert_outcomes(passed=2, failed=1, deselected=6)
     assert opened == ["wire", "wire"]

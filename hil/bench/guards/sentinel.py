@@ -14,6 +14,7 @@ from hil.bench.guards.diagnosis import Watch, blank, change, check_greys, diagno
 from hil.bench.guards.levels import darkness_error
 from hil.bench.lighting import Lighting
 from hil.bench.patterns import Pattern, SlmPattern, Step
+from hil.bench.sending import Sender
 from hil.bench.snapshots import Snapshots
 from hil.bench.state import BenchState
 from hil.bench.views import Views
@@ -24,10 +25,16 @@ CHECK_EVERY_FRAMES = 256
 
 class Sentinel:
     def __init__(
-        self, state: BenchState, views: Views, acquirer: Acquirer, lighting: Lighting, snapshots: Snapshots
+        self,
+        state: BenchState,
+        views: Views,
+        sender: Sender,
+        acquirer: Acquirer,
+        lighting: Lighting,
+        snapshots: Snapshots,
     ) -> None:
         self._state, self._views, self._acquirer = state, views, acquirer
-        self._lighting, self._snapshots = lighting, snapshots
+        self._sender, self._lighting, self._snapshots = sender, lighting, snapshots
         self.watching: Watch | None = None
         self.checked_at = 0
 
@@ -116,14 +123,14 @@ class Sentinel:
     def _looking(self, watch: Watch) -> Iterator[None]:
         view = watch.view
         with (
-            self._acquirer.restoring(),
+            self._sender.restoring(),
             self._views.keeping(watch.camera),
             self._lighting.reference(False),
         ):
             self._views.set(
                 watch.camera, region=view.region, binning=view.binning, exposure_s=view.exposure_s
             )
-            self._acquirer.restore(watch.settings)
+            self._sender.restore(watch.settings)
             yield
 
     def _take(self, watch: Watch, **changes: Pattern) -> NDArray[np.float32]:
@@ -138,5 +145,5 @@ class Sentinel:
         self._show(list(flats.values()))
 
     def _show(self, step: Step) -> None:
-        self._acquirer.show(step)
-        self._acquirer.settle()
+        self._sender.show(step)
+        self._sender.settle()

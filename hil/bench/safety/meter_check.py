@@ -51,8 +51,8 @@ def measure_excess(bench: Bench, wanted_w: float) -> Excess:
         power_w = bench.laser.set_power(wanted_w)
     with ExitStack() as stack:
         darks_w = {meter: stack.enter_context(_prepared(bench, meter)) for meter in usable_meters(file)}
-        stack.callback(bench.acquirer.settle)
-        stack.enter_context(bench.acquirer.restoring())
+        stack.callback(bench.sender.settle)
+        stack.enter_context(bench.sender.restoring())
         bench.show([marked(file, panel) for panel in bench.names("dmd") + bench.names("slm")])
         with _lit(bench):
             lits_w = {meter: _readings(bench, meter) for meter in darks_w}

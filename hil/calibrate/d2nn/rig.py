@@ -134,7 +134,7 @@ class Classifier:
         unlike = np.resize(planes[:, -1], (len(weights), *planes.shape[2:]))
         unlike[:-1:2] = unlike[:-1:2].swapaxes(1, 2)
         trial = rig.mirrors(unlike, durations_s)
-        bench.acquirer.show(trial)
+        bench.sender.show(trial)
         period_s = bench.state.showing[rig.dmd.name].period_s
         if period_s > 1.7 * exposure_s:
             raise saturation_error(

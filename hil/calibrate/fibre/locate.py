@@ -17,6 +17,7 @@ from hil_devices.contracts import Region
 from hil_devices.errors import BenchError
 
 _SPECKLE_FILL = 0.42  # leaves room for the rare grain that is twice as bright as any in a few frames
+_LEVELLED = 0.35  # of the largest response
 _QUARTER_SIGMAS = 0.6745  # how far beyond a blurred edge the level falls to a quarter
 
 
@@ -96,7 +97,9 @@ def find_beam(
                     f"{panel}: no part of the panel changes the frame; check that the beam meets it"
                 )
             weights = (np.array(response) - 0.1 * max(response)).clip(0)
-            middle = float(np.average((edges[:-1] + edges[1:] - 1) / 2, weights=weights))
+            # Speckle makes each band's response vary, so the middle is taken mostly from where they end.
+            levelled = weights.clip(max=_LEVELLED * weights.max())
+            middle = float(np.average((edges[:-1] + edges[1:] - 1) / 2, weights=levelled))
             start, end = middle - 0.7 * diameter_px, middle + 0.7 * diameter_px
         centre.append(round(middle, 2))
         spread = np.average(((edges[:-1] + edges[1:] - 1) / 2 - middle) ** 2, weights=weights)

@@ -156,7 +156,7 @@ def _measure_gamma(bench: Bench, beam_centre: tuple[float, float]) -> NDArray[np
         return SlmPattern(np.broadcast_to(np.min_scalar_type(levels - 1).type(code), half.shape), half)
 
     with bench.keeping_view():
-        auto_expose(bench, [pattern(code) for code in codes[:: len(codes) // 4]])
+        auto_expose(bench, [pattern(code) for code in codes[:: len(codes) // 4]], fill=0.6)
         frames = bench.measure(map(pattern, codes[order]))[np.argsort(order)]
     try:
         phase_rad, raw = fit_gamma(codes, frames, levels)

@@ -18,6 +18,7 @@ from hil.benchfile.scenarios.fibre import NetworkOptions
 from hil.calibrate.fibre.panels import fibre_panel
 from hil.procedures.fibre.link import FibreLink, calibrated_link
 from hil.results.outcome import Curves, Exhibit
+from hil_devices.contracts import Region
 from hil_devices.errors import InputError
 from hil_models.datasets import ImageSet, load_images
 from hil_models.datasets.copies import NO_IMAGES, Fingerprints, fingerprints, originals, unseen
@@ -131,6 +132,10 @@ class StoredModel(Generic[Model]):
     def link(self, bench: Bench) -> FibreLink:
         """Calibrates, and refuses a model that was trained for another alignment."""
         link = calibrated_link(bench)
+        region, window = (Region(*self.placement[name]) for name in _placement(link))
+        # Two calibrations of one bench can differ by a few pixels. The model needs the very same ones.
+        if link.is_near(region, window):
+            link = link.moved_to(region, window)
         if changes := differences(self.placement, _placement(link)):
             raise InputError(f"{self.path} was trained for another alignment: {changes}")
         return link

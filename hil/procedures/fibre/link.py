@@ -8,13 +8,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
-from hil.bench.facts import CoreOnCamera, CoreOnPanel
+from hil.bench.facts import CoreOnCamera, CoreOnPanel, Matrix
 from hil.bench.patterns import Pattern
 from hil.benchfile.footprint import footprint, output_stride
 from hil.calibrate.fibre.panels import fibre_panel
 from hil.calibrate.fibre.survey import FibreSurvey, measured_light
 from hil_devices.contracts import Region
 from hil_devices.errors import BenchError
+
+_WINDOW_STEP_PX = 4  # in which calibration places the window
 
 
 class FibreLink:
@@ -53,6 +55,30 @@ class FibreLink:
     @property
     def input_count(self) -> int:
         return int(self.inputs.sum())
+
+    def is_near(self, region: Region, window: Region) -> bool:
+        """Whether another calibration of this bench might have put the inputs and the window there."""
+        pairs = (
+            (region, self.region, self.input_px),
+            (window, Region(*self.calibration.window), _WINDOW_STEP_PX),
+        )
+        return all(
+            new.shape == old.shape and np.abs(np.subtract(new[:2], old[:2])).max() <= most_px
+            for new, old, most_px in pairs
+        )
+
+    def moved_to(self, region: Region, window: Region) -> "FibreLink":
+        """The link with its inputs and its window there. A matrix that was measured elsewhere is dropped."""
+        store, old = self.bench.calibration, self.calibration
+        if (region, window) == (self.region, old.window):
+            return self
+        middle = (region.top + (region.height - 1) / 2, region.left + (region.width - 1) / 2)
+        row, column = np.add(old.core_centre_px, old.window[:2]) - window[:2]
+        moved = {"window": tuple(window), "core_centre_px": (float(row), float(column))}
+        store.put(self.panel.name, CoreOnPanel(centre_px=middle))
+        store.put(self.bench.camera.name, old.model_copy(update=moved))
+        store.discard(Matrix, self.panel.name)
+        return calibrated_link(self.bench)
 
     def random_phases(self, count: int, purpose: str) -> NDArray[np.float64]:
         return self.bench.rng(purpose).uniform(0, 2 * np.pi, (count, self.input_count))

@@ -45,13 +45,13 @@ def meter_is_zeroed(bench: Bench, name: str) -> str:
 
 
 def slm_takes_a_pattern(bench: Bench, name: str) -> str:
-    bench.acquirer.show(SlmPattern(np.zeros((1, 1), np.uint8), Region(0, 0, 1, 1), name))
+    bench.sender.show(SlmPattern(np.zeros((1, 1), np.uint8), Region(0, 0, 1, 1), name))
     return "took a blank pattern"
 
 
 def dmd_takes_a_pattern(bench: Bench, name: str) -> str:
     duration_s = max(1e-3, bench.devices[name].spec.min_plane_s)
-    bench.acquirer.show(DmdPattern(np.zeros((1, 1, 1), bool), [duration_s], Region(0, 0, 1, 1), name))
+    bench.sender.show(DmdPattern(np.zeros((1, 1, 1), bool), [duration_s], Region(0, 0, 1, 1), name))
     return "took a blank pattern"
 
 

@@ -50,7 +50,7 @@ class LitChecks:
         return self._bench.snap([list((self._patterns | changes).values())], camera).pixels[0] - dark
 
     def _laser_emits(self) -> str:
-        self._bench.acquirer.show(list(self._patterns.values()))
+        self._bench.sender.show(list(self._patterns.values()))
         self._bench.lighting.on()
         if fault := self._bench.lighting.laser_fault():
             raise BenchError(fault)
@@ -58,7 +58,7 @@ class LitChecks:
 
     def _meter_sees_light(self, name: str) -> str:
         bench = self._bench
-        bench.acquirer.settle()
+        bench.sender.settle()
         power_w = bench.ask(bench.devices[name].read_power)
         most_w = (bench.lighting.setpoint_w or 0.0) * bench.file.layout.transmission(name)
         if power_w > METER_MARGIN * most_w:

@@ -157,4 +157,8 @@ def _is_error(reply: object) -> bool:
 
 def _is_plain_setting(devices: Mapping[str, Any], device: str, method: str) -> bool:
     """A pattern is left out, since the record has only its digest."""
-    return device in devices and method != "show" and kind_of(devices[device].spec).marks()[method].role == "setting"
+    return (
+        device in devices
+        and method != "show"
+        and kind_of(devices[device].spec).marks()[method].role == "setting"
+    )

@@ -51,7 +51,9 @@ def bench_over(handle: Handler, file: BenchFile, header: Mapping[str, Any], live
     """A bench on which a scenario's calls go to `handle`."""
     specs = {name: entry.spec for name, entry in file.devices.items()}
     devices, clock = relayed(specs, header["sequencers"], handle)
-    bench = Bench(file, devices, clock, header["target"], run_on, measure_fact, header["seed"], header["compute"])
+    bench = Bench(
+        file, devices, clock, header["target"], run_on, measure_fact, header["seed"], header["compute"]
+    )
     if live:
         bench.on_progress, bench.on_result = live.on_progress, live.on_result
         bench.lighting.turning_on = live.lighting.turning_on  # the laser's guard asks the live bench

@@ -29,7 +29,8 @@ def truth_correlation(bench):
 )
 def test_calibration_and_holography_find_the_truth(preset, seed):
     with hil.open_bench(preset, seed=seed) as bench:
-        found, slm, camera = calibrated_link(bench).calibration, bench.slm, bench.camera
+        found, emulators = calibrated_link(bench).calibration, hil.emulators_of(bench)
+        slm, camera = emulators["slm"], emulators["camera"]
         assert np.sqrt(np.mean((bench.gamma["slm"].phase_rad - slm.response) ** 2)) <= 0.03
         assert slm.truth.latency_s + slm.truth.settle_s <= bench.settle_s["slm"] <= 0.07
         for device, centre, within_px in (

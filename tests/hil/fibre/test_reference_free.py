@@ -35,7 +35,9 @@ def measured():
 def against_truth(bench):
     link = calibrated_link(bench)
     tm, time_s = kept_matrix(link).transmission, kept_matrix(link).measured_s
-    return tm.matrix, true_matrix(hil.emulators_of(bench)["slm"], "camera", link.region, link.inputs, link.outputs, time_s)
+    return tm.matrix, true_matrix(
+        hil.emulators_of(bench)["slm"], "camera", link.region, link.inputs, link.outputs, time_s
+    )
 
 
 def test_the_matrix_is_true_in_its_rows_and_as_a_whole(measured):
