@@ -54,7 +54,7 @@ class Flatness(Fact):
     """The phase that an SLM's backplane adds over its window."""
 
     weights_rad: tuple[float, ...]
-    """One for each of the Legendre terms in `hil_models.d2nn.panel.FLATNESS_TERMS`."""
+    """One for each of the Legendre terms in `hil_models.d2nn.slm_response.FLATNESS_TERMS`."""
 
 
 class Unmodulated(Fact):

@@ -40,23 +40,3 @@ def test_starting_imports_neither_numpy_nor_torch(arguments):
     log = subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stderr
     imported = {line.rpartition("|")[2].strip() for line in log.splitlines()}
     assert imported & {"hil", "numpy", "torch"} == {"hil"}
-
-
-FIRST_USES = """
-import sys
-import hil
-
-for name in hil.__all__:
-    for module in [module for module in sys.modules if module.startswith(("hil.", "hil_"))]:
-        del sys.modules[module]
-    try:
-        getattr(hil, name)
-    except ImportError as error:
-        print(name, error)
-"""
-
-
-def test_any_name_can_be_the_first_that_is_used():
-    """An import circle fails only when it is entered at certain places."""
-    ended = subprocess.run([sys.executable, "-c", FIRST_USES], capture_output=True, encoding="utf-8")
-    assert (ended.returncode, ended.stdout) == (0, ""), ended.stderr

@@ -110,17 +110,17 @@ def test_a_sweep_resumes_after_its_project_has_moved(lab, tmp_path_factory):
     assert sweep(moved).rows == whole.rows
 
 
-def test_a_sweep_of_format_1_opens_only_if_it_is_finished(lab):
+def test_a_sweep_of_format_1_opens_and_never_mixes_its_scores_with_new_ones(lab):
     whole, path = sweep(lab), lab / "out/sweep.json"
     plan = json.loads(path.read_text())
     del plan["inputs"]
     path.write_text(json.dumps(plan | {"format": 1}))
     assert sweep(lab).rows == whole.rows
     (lab / "out/points/00001.json").unlink()
-    before = {file: file.read_bytes() for file in (lab / "out").rglob("*.*")}
-    with pytest.raises(hil.InputError, match=r"format 1.*version that began it, or start again"):
-        sweep(lab)
-    assert {file: file.read_bytes() for file in (lab / "out").rglob("*.*")} == before
+    kept = lab / "out/points/00000.json"
+    kept.write_text(earlier := json.dumps(json.loads(kept.read_text()) | {"metrics": {"level": -1}}))
+    assert sweep(lab).rows == whole.rows
+    assert (lab / "out/points-format-1/00000.json").read_text() == earlier
 
 
 def test_a_sweep_in_which_nothing_passes_fails(lab):

@@ -141,7 +141,10 @@ def test_a_sweep_resumes():
     result = hil.run_sweep(
         "tm", "fibre.toml", "sweep", grid={"seed": [1, 2]}, progress=lambda _, *count: shown.append(count)
     )
-    assert shown == [(2, 2)]
+    assert shown == [(1, 2), (2, 2)]
     first, second = result.rows
-    assert first.metrics == kept["metrics"]
+    assert read_json("sweep/points-format-1/00000.json") == kept
+    assert first.metrics["prediction_correlation"] == pytest.approx(
+        kept["metrics"]["prediction_correlation"], abs=0.02
+    )
     assert second.metrics["prediction_correlation"] > GOOD_MATRIX

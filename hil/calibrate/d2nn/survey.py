@@ -39,8 +39,7 @@ from hil_devices.errors import BenchError
 from hil_models.d2nn.fitting import ProbeFrames, fit_optics
 from hil_models.d2nn.lenses import lens_phase
 from hil_models.d2nn.optics import Encoding, Optics
-from hil_models.d2nn.panel import FLATNESS_TERMS
-from hil_models.d2nn.slm_response import SlmResponse
+from hil_models.d2nn.slm_response import FLATNESS_TERMS, SlmResponse
 
 MAX_RESIDUAL = 0.4
 """The worst fit that is accepted. A model that has nothing to do with the frames gives about 1.4."""

@@ -11,7 +11,7 @@ from hil.procedures.fibre.link import FibreLink
 from hil.results.outcome import Images
 from hil_devices.contracts import Frames
 from hil_devices.errors import BenchError
-from hil_models.matrix.bases import Basis, step_angles
+from hil_models.matrix.bases import Basis
 from hil_models.matrix.holography import Sideband, drift_phase, find_bandwidth, find_carrier
 from hil_models.matrix.transmission import TransmissionMatrix
 
@@ -82,16 +82,12 @@ def _probe(
 ) -> tuple[NDArray, NDArray]:
     """Each probe's sideband, and the offset's."""
     bench, anchor = link.bench, np.angle(basis.rest)
-    angles, rng = step_angles(steps), bench.rng("step order")
+    rng = bench.rng("step order")
     first, responses, offsets = None, [], []
     size = max(1, _FRAMES_PER_GROUP // steps)
     for start in range(0, len(basis.probes), size):
         probes = range(start, min(start + size, len(basis.probes)))
-        # Each probe has its own order of steps, so that flicker cannot keep time with them.
-        turns = rng.permuted(np.tile(angles, (len(probes), 1)), axis=1)
-        phases = np.array(
-            [basis.phases(p, angle) for p, row in zip(probes, turns, strict=True) for angle in row]
-        )
+        phases, weights = basis.stepped(probes, steps, rng)
         places = (
             np.append(np.arange(0, len(phases), track_every), len(phases))
             if track_every
@@ -105,7 +101,7 @@ def _probe(
             drift = drift_phase(fields[anchors], frames.times_s[anchors], first, frames.times_s)
             fields = np.delete(fields * np.exp(-1j * drift).astype(np.complex64)[:, None], anchors, axis=0)
         fields = fields.reshape(len(probes), steps, -1)
-        responses.append((np.exp(-1j * turns).astype(np.complex64)[:, None] @ fields)[:, 0] / steps)
+        responses.append((weights @ fields)[:, 0])
         offsets.append(fields[basis.probes[probes].all(axis=1)].mean(axis=1))
         bench.on_progress("Measuring the matrix", probes.stop, len(basis.probes))
     return np.concatenate(responses), np.concatenate(offsets).mean(axis=0)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hil.calibrate.exposure import auto_expose
 from hil.procedures.fibre.link import FibreLink
-from hil_models.matrix.bases import Basis, BasisName, make_basis, step_angles
+from hil_models.matrix.bases import Basis, BasisName, make_basis
 from hil_models.matrix.phase_stepping import align_rows, half_matrix, join_halves
 from hil_models.matrix.transmission import Complex, TransmissionMatrix
 
@@ -43,15 +43,13 @@ def _measure_half(link: FibreLink, basis: Basis, steps: int, half: str) -> Compl
 
 def _probe(link: FibreLink, basis: Basis, steps: int, label: str) -> tuple[NDArray, NDArray]:
     """The first harmonic and the mean of each probe's intensities over the steps."""
-    angles = step_angles(steps)
-    harmonic = (np.exp(-1j * angles) / steps).astype(np.complex64)
-    beats, means = [], []
+    beats, means, rng = [], [], link.bench.rng(label)
     size = max(1, 256 // steps)
     for start in range(0, len(basis.probes), size):
         probes = range(start, min(start + size, len(basis.probes)))
-        phases = np.array([basis.phases(probe, angle) for probe in probes for angle in angles])
+        phases, weights = basis.stepped(probes, steps, rng)
         intensities = link.frames(phases)[:, link.outputs].reshape(len(probes), steps, -1)
-        beats.append(harmonic @ intensities)
+        beats.append((weights @ intensities)[:, 0])
         means.append(intensities.mean(axis=1))
         link.bench.on_progress(label, probes.stop, len(basis.probes))
     return np.concatenate(beats), np.concatenate(means)

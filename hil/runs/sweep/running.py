@@ -5,7 +5,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -76,10 +76,8 @@ def run_sweep(
     if "inputs" in stored:
         _refuse_changed(folder, inputs.changed_from(stored["inputs"]))
     elif waiting:
-        raise InputError(
-            f"{folder} holds an unfinished sweep of format 1, and this version's scores must not be mixed "
-            "with its own: finish it with the version that began it, or start again in another folder"
-        )
+        _set_aside_format_1(folder, stored | {"format": FORMAT, "inputs": digests})
+        waiting = dict(enumerate(planned))
     if waiting:
         with _client(scheduler, min(workers or os.cpu_count() or 1, len(waiting))) as client:
             for done, (number, row) in enumerate(
@@ -103,6 +101,13 @@ def run_sweep(
             f"cannot write {error.filename or folder}: {error.strerror}; the points are kept"
         ) from None
     return result
+
+
+def _set_aside_format_1(folder: Path, plan: dict[str, Any]) -> None:
+    """Its points were scored by an earlier version, so they are kept apart and run again."""
+    with suppress(FileNotFoundError):
+        (folder / "points").rename(folder / "points-format-1")
+    _write_whole(folder / "sweep.json", plan)
 
 
 def _dumps(value: Any) -> str:

@@ -1,6 +1,5 @@
 """The sets of patterns with which a matrix is probed."""
 
-import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -31,17 +30,24 @@ class Basis:
         vector = self.probes[probe]
         return np.angle(np.where(vector != 0, vector * np.complex64(np.exp(1j * step_rad)), self.rest))
 
+    def stepped(
+        self, probes: range, steps: int, rng: np.random.Generator
+    ) -> tuple[NDArray[np.float32], Complex]:
+        """Some probes at evenly spaced phases, each in its own order, so that flicker cannot keep time with them.
+
+        Returns the phases to show [probe × step, input], and the weights [probe, 1, step] whose product with
+        the responses [probe, step, output] keeps the part that follows the step's phase.
+        """
+        angles = rng.permuted(np.tile(2 * np.pi * np.arange(steps) / steps, (len(probes), 1)), axis=1)
+        phases = [
+            self.phases(probe, angle) for probe, row in zip(probes, angles, strict=True) for angle in row
+        ]
+        return np.array(phases), (np.exp(-1j * angles) / steps).astype(np.complex64)[:, None]
+
     def solve(self, responses: NDArray) -> Complex:
         """The matrix [output, input] that gives `responses` [probe, output]; 0 for inputs never addressed."""
         uses = np.count_nonzero(self.probes, axis=0).clip(1).astype(np.float32)
         return responses.T @ (self.probes.conj() / uses)
-
-
-def step_angles(steps: int) -> NDArray[np.float64]:
-    """Evenly spaced phases, taken about a quarter turn apart so that slow noise does not follow them."""
-    # A stride that shares no factor with `steps` visits every phase once.
-    stride = next(stride for stride in range(max(1, steps // 4), steps + 1) if math.gcd(stride, steps) == 1)
-    return 2 * np.pi * (stride * np.arange(steps) % steps) / steps
 
 
 def make_basis(

@@ -38,6 +38,8 @@ def half_matrix(bases: Sequence[Basis], beats: NDArray, means: NDArray) -> Compl
         ratios = np.linalg.eigh(np.einsum("rpo,spo->ors", corrected.conj(), corrected))[1][..., -1].T
         joint = np.einsum("ro,rpo->po", ratios, corrected)
         fields = joint / np.sqrt(_reference_power(len(beats) * np.abs(joint) ** 2, means.sum(axis=0)))
+        # A probe cannot be brighter than its frames. Where every reference is dark, the rounds would diverge.
+        fields *= np.sqrt(np.minimum(means.min(axis=0).clip(0) / (np.abs(fields) ** 2).clip(1e-20), 1))
         matrix = bases[0].solve(fields)
         if varying.any():  # a single pixel, while it is stepped, is missing from the reference
             corrected = beats + fields * np.stack([(varying * each.rest) @ matrix.T for each in bases]).conj()

@@ -40,15 +40,19 @@ def focus_and_truth(monkeypatch, built, wrong=None, seed=0):
 
         bench.measure = noting
         result = bench.run("focus")
-        points = result.outcome.arrays["points_px"] + bench.view().region[:2]
-        bench.set_view(region=(0, 0, *bench.camera.spec.shape))
+        window, margin = bench.view().region, 8
+        points = result.outcome.arrays["points_px"] + margin
+        bench.set_view(
+            region=(window.top - margin, window.left - margin, *(side + 2 * margin for side in window.shape))
+        )
+        slm, camera = (hil.emulators_of(bench)[name] for name in ("slm", "camera"))
         best, ratios = (
-            oracle.best_focus_share(hil.emulators_of(bench)["slm"], hil.emulators_of(bench)["camera"], 300),
+            oracle.best_focus_share(slm, camera, 300 if built.items() >= WIDE_CORE.items() else 130),
             [],
         )
         for pattern, (row, column) in zip(foci, points, strict=True):
             bench.show(pattern)
-            power_w = oracle.true_power_w(hil.emulators_of(bench)["camera"])
+            power_w = oracle.true_power_w(camera)
             ratios.append(power_w[row, column] / power_w.sum() / best[row, column])
     return result, np.mean(ratios)
 
