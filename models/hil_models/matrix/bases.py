@@ -33,7 +33,7 @@ class Basis:
     def stepped(
         self, probes: range, steps: int, rng: np.random.Generator
     ) -> tuple[NDArray[np.float32], Complex]:
-        """Some probes at evenly spaced phases, each in its own order, so that flicker cannot keep time with them.
+        """Probes at evenly spaced phases, each in its own order, so that flicker cannot keep time with them.
 
         Returns the phases to show [probe × step, input], and the weights [probe, 1, step] whose product with
         the responses [probe, step, output] keeps the part that follows the step's phase.
