@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from hil.bench.bench import Bench
+from hil.bench.facts import CoreOnPanel
 from hil.bench.patterns import Pattern, Step
 from hil.benchfile.footprint import footprint
 from hil.calibrate.exposure import auto_expose
@@ -76,7 +77,7 @@ def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
 
 def find_beam(
     bench: Bench, panel: str, base: Pattern, disturb: Callable[[tuple[slice, ...]], Pattern]
-) -> tuple[float, float]:
+) -> CoreOnPanel:
     """The panel pixel that feeds the middle of the fibre: where a changed band changes the frame most.
 
     Args:
@@ -109,7 +110,7 @@ def find_beam(
             f"{panel}: the fibre takes light from an area {ratio:.2f} times as wide as the bench file gives. "
             "Check the desktop's scaling, the beam's width and the magnification."
         )
-    return centre[0], centre[1]
+    return CoreOnPanel(centre_px=(centre[0], centre[1]), width_ratio=max(round(float(ratio), 3), 0.01))
 
 
 def _unexplained(steady: NDArray, frame: NDArray) -> float:

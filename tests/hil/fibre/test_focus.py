@@ -118,3 +118,11 @@ def test_the_core_is_scored_at_its_measured_size(monkeypatch, factor):
         assert calibrated_link(bench).core.sum() == approx(
             np.pi / 4 * (15e-6 * 16.2 / 5.86e-6) ** 2, rel=0.05
         )
+
+
+@pytest.mark.parametrize("factor", [0.85, 1.15])
+def test_the_inputs_follow_the_core_as_it_was_measured_on_the_panel(monkeypatch, factor):
+    result, truth = focus_and_truth(
+        monkeypatch, {}, {"optics.input_relay.magnification": 0.01953125 * factor}
+    )
+    assert 0.85 < truth < 0.98 and result.metrics["power_ratio"] == approx(truth, abs=0.02)
