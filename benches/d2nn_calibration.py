@@ -10,7 +10,7 @@ import argparse
 import numpy as np
 
 import hil
-from hil.calibrate.d2nn.survey import FreeSpaceSurvey
+from hil.calibrate.d2nn.survey import DiffractiveSurvey
 
 SLMS = ("slm1", "slm2")
 
@@ -39,7 +39,7 @@ def errors(seed: int) -> list[float]:
     file = hil.load_bench("d2nn", random_truth(np.random.default_rng(seed)))
     gaps_m = [file.parts[f"gap{index}"].as_built().length_m for index in (1, 2, 3)]
     with hil.open_bench(file, seed=seed) as bench:
-        found = FreeSpaceSurvey(bench).calibrated()
+        found = DiffractiveSurvey(bench).calibrated()
     start_m = -np.array(file.devices["dmd"].truth.offset_px) * file.devices["dmd"].spec.pitch_m
     position_m, slope, bent, straight, gammas = start_m, np.zeros(2), [], [], []
     for mount, grid, length_m in zip(found.rig.aligned, found.optics.aligned, gaps_m, strict=True):

@@ -1,6 +1,6 @@
 """Mean 2D entropy of the training images, as in Fig. 1 of Zheng et al.
 
-The paper does not define its measure. This one is the entropy of each image's joint histogram of a pixel's
+They do not define their measure. This one is the entropy of each image's joint histogram of a pixel's
 grey and the floored mean of its eight neighbours, with black beyond the edges.
 """
 

@@ -54,7 +54,7 @@ def ideal_accuracy(bench: hil.Bench, _: hil.Settings) -> hil.Outcome:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", help="Fashion-MNIST, for the paper's figure")
+    parser.add_argument("data", help="Fashion-MNIST, for the figure of Zheng et al.")
     parser.add_argument("--out", required=True, help="the sweeps' folder; the same one resumes")
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--fresnel", type=float, nargs="+", default=FRESNEL_NUMBERS)

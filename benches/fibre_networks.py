@@ -1,4 +1,4 @@
-"""The paper's experiments on the emulated `fibre` preset, and the baselines beside them.
+"""The experiments of Rahmani et al. on the emulated `fibre` preset, and the baselines beside them.
 
 Each named run prints one line. Runs in one call share a matrix, which is refreshed as it ages.
 """

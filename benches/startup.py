@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def best_s(*commands, folder, repeats=15):
-    """The commands take turns, so that the machine's mood falls on each alike."""
+    """The commands take turns, so that changes in the machine's load affect each alike."""
     seconds = [[] for _ in commands]
     for _ in range(repeats):
         for command, taken in zip(commands, seconds, strict=True):

@@ -17,10 +17,10 @@ from pathlib import Path
 from textwrap import indent
 
 FIBRE = ("health", "calibrate", "tm", "focus", "project", "reconstruct", "drift")
-FREE_SPACE = ("health", "calibrate", "classify")
+DIFFRACTIVE = ("health", "calibrate", "classify")
 RUNS = {
-    "small": [*((name, "fibre-small") for name in FIBRE), *((name, "d2nn-small") for name in FREE_SPACE)],
-    "full": [*((name, "fibre") for name in FIBRE), *((name, "d2nn") for name in FREE_SPACE)],
+    "small": [*((name, "fibre-small") for name in FIBRE), *((name, "d2nn-small") for name in DIFFRACTIVE)],
+    "full": [*((name, "fibre") for name in FIBRE), *((name, "d2nn") for name in DIFFRACTIVE)],
 }
 
 LARGE = {

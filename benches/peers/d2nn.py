@@ -1,9 +1,9 @@
 """D2NN training beside torchoptics, on Fashion-MNIST at 300×300 in float32.
 
-Both sides train the same network by the same loop: the paper's gaps, two masks, ten regions, eight greys as
-three timed planes, and point samples at one pitch, which is what torchoptics models. It gets its fastest
-correct method: the Fresnel impulse response (its Rayleigh–Sommerfeld kernel loses the phase in float32, and
-its angular spectrum needs far more padding), with the last plane cut down to the detector.
+Both sides train the same network by the same loop: the gaps of Zheng et al., two masks, ten regions, eight
+greys as three timed planes, and point samples at one pitch, which is what torchoptics models. It gets its
+fastest correct method: the Fresnel impulse response (its Rayleigh–Sommerfeld kernel loses the phase in
+float32, and its angular spectrum needs far more padding), with the last plane cut down to the detector.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""All modes of the paper's fibre, with 128×128 profiles, beside pyMMF."""
+"""All modes of the fibre of Rahmani et al., with 128×128 profiles, beside pyMMF."""
 
 import numpy as np
 from side_by_side import agree, compare, show, timed

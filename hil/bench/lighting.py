@@ -10,9 +10,11 @@ from hil_devices.errors import BenchError, InputError, SafetyError
 from hil_devices.kinds.laser import Laser
 from hil_sim.layout.parts import Reference, Splitter
 
-_WARM = 0.02  # how near its setpoint a laser must come
+_WARM = 0.02  # share of its setpoint by which a warm laser may still fall short
 _EXCESS = 1.2  # times its setpoint, above which a laser is faulty
 _POLL_S = 0.1
+_OFF = 0.01  # share of its setpoint below which a laser counts as off
+_MOST_DEVIATION = 0.1  # share of its setpoint by which a running laser may stray
 
 
 class Lighting:
@@ -39,7 +41,7 @@ class Lighting:
         return any(self._warm_at == self._state.changes[name] for name in self._file.names("laser")[:1])
 
     def take_as_warm(self) -> None:
-        """For a replay that leaves out the commands that saw it so."""
+        """Count the laser as warm without reading it, for a replay that skips the warm-up."""
         self._warm_at = self._state.changes[self._file.name_of("laser")]
 
     @property
@@ -53,9 +55,9 @@ class Lighting:
             self.setpoint_w or 0.0,
             self._ask(self._laser.read_power),
         )
-        if power_w <= 0.01 * setpoint_w:
+        if power_w <= _OFF * setpoint_w:
             return f"{name} is off: check its interlock, its key and its setup.power_w"
-        if abs(power_w - setpoint_w) > 0.1 * setpoint_w:
+        if abs(power_w - setpoint_w) > _MOST_DEVIATION * setpoint_w:
             return f"{name} gives {power_w:.3g} W, not {setpoint_w:.3g} W: check its controller"
         return None
 
@@ -148,7 +150,7 @@ class Lighting:
         self._state.left_dark.difference_update(self._shutters)
 
     def stand_by(self, laser_off: bool = False) -> None:
-        """Go dark because a run or a test is over. Whoever comes next has not asked for darkness."""
+        """Go dark after a run or a test. The next user may light the bench, as this was not its choice."""
         if laser_off:
             self.off()
         else:

@@ -10,6 +10,7 @@ from hil_devices.errors import InputError
 from hil_sim.layout.parts import Fibre
 
 MAX_INPUTS = 8192
+_ZERO = 1e-6  # an element of a ray matrix below this is taken as 0
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,11 @@ def the_fibre(file: BenchFile) -> tuple[str, Fibre]:
 
 
 def footprint(file: BenchFile, device: str) -> Footprint:
-    """For a panel, what can enter the fibre; for a camera, what leaves it."""
+    """For a panel, what can enter the fibre; for a camera, what leaves it.
+
+    The core's width and acceptance angle are carried to the device by the ray-transfer (ABCD) matrix. For a
+    panel the light is traced backwards, which swaps A and D.
+    """
     name, fibre = the_fibre(file)
     pitch_m = _pixel_m(file, device)
     if file.devices[device].kind == "camera":
@@ -59,7 +64,7 @@ def second_plane(file: BenchFile) -> DefocusedPlane | None:
         if not any({fibre, camera} <= dict(route).keys() for route in file.layout.routes()):
             continue
         (a, b), (c, _) = file.layout.rays(fibre, camera) @ np.linalg.inv(file.layout.rays(fibre, first))
-        if abs(b) > 1e-6 and abs(c) < 1e-6:
+        if abs(b) > _ZERO and abs(c) < _ZERO:  # a gap from the first camera's plane, and no lens
             return DefocusedPlane(camera, b / a, _pixel_m(file, camera) / abs(a), _pixel_m(file, first))
     return None
 

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from hil.benchfile.scenarios.shipped import SHIPPED
-from hil.benchfile.tables import Acquisition, Calibrating, Document, Safety
+from hil.benchfile.tables import Acquisition, CalibrationSettings, Document, Safety
 from hil.results.limit import Limit
 from hil_devices.kinds.shipped import KINDS
 from hil_sim.emulation.faults import Fault
@@ -38,7 +38,11 @@ def key_reference() -> str:
 
 def _tables() -> Iterator[tuple[Any, ...]]:
     yield "Top level", Document
-    for name, model in (("safety", Safety), ("acquisition", Acquisition), ("calibration", Calibrating)):
+    for name, model in (
+        ("safety", Safety),
+        ("acquisition", Acquisition),
+        ("calibration", CalibrationSettings),
+    ):
         yield f"`[{name}]`", model
     for name, known in KINDS.items():
         models = ", ".join(f"`{model}`" for model in known.models)
@@ -71,6 +75,7 @@ def _allowed(rule: dict[str, Any]) -> str:
         return f"list of {_allowed(rule['items'])}"
     kind = "file" if rule.get("format") == "path" else rule.get("type", "object").replace("object", "table")
     bounds = [(sign, rule[word]) for word, sign in _BOUNDS.items() if word in rule]
+    # A key may inherit several bounds; the tightest on each side is shown.
     lower = sorted((bound for bound in bounds if bound[0] in "≥>"), key=lambda b: (b[1], b[0] == ">"))[-1:]
     upper = sorted((bound for bound in bounds if bound[0] in "≤<"), key=lambda b: b[1])[:1]
     return f"{kind} {' and '.join(f'{sign} {value:g}' for sign, value in lower + upper)}".strip()

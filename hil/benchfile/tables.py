@@ -52,7 +52,7 @@ class Acquisition(Settings):
     """Relative change of the sentinel frame, between two checks, at which a run fails."""
 
 
-class Calibrating(Settings):
+class CalibrationSettings(Settings):
     file: File | None = None
     """A `calibration.json` from `hil calibrate`, used for as long as the bench still matches it."""
     gamma_samples: Annotated[Count, Field(ge=16, le=1024)] = 256
@@ -76,7 +76,7 @@ class Document(Settings):
     """`path`, the order in which light meets the devices and parts, and one table for each part."""
     safety: Safety = Safety()
     acquisition: Acquisition = Acquisition()
-    calibration: Calibrating = Calibrating()
+    calibration: CalibrationSettings = CalibrationSettings()
     scenarios: dict[str, dict[str, Any]] = {}
     """Options, by scenario."""
     limits: dict[str, dict[str, Limit]] = {}
@@ -109,7 +109,7 @@ class BenchFile:
     path: tuple[str, ...]
     safety: Safety
     acquisition: Acquisition
-    calibration: Calibrating
+    calibration: CalibrationSettings
     scenarios: Mapping[str, Mapping[str, Any]]
     limits: Mapping[str, Mapping[str, Limit]]
     faults: tuple[Fault, ...]

@@ -16,9 +16,11 @@ CLIPPED = 0.95
 """Share of the full scale above which a pixel may have stopped counting."""
 _LEAST_FILL = 0.01
 _USABLE = 0.04  # of the full scale: less is darkness, unless so little was asked for
-_NEAR = 1.25
-_LARGEST_STEP = 30
+_NEAR = 1.25  # two exposures within this factor count as the same
+_LARGEST_STEP = 30  # the most that one try may multiply the exposure by
 _TRIES = 12
+_CLIPPED_STEP = 1 / 8  # a clipped frame hides its true level, so the exposure is cut by a fixed factor
+_SAME_BRIGHTNESS = 0.03  # relative difference below which two exposures count as reading alike
 
 
 def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, fill: float = 0.5) -> float:
@@ -41,7 +43,7 @@ def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, 
         last = exposure_s, usable, signals[usable]
         level = float(signals.max()) / dark.room
         clips = level > CLIPPED or bool(((pixels >= dark.top) & dark.sound).any())
-        factor = 1 / 8 if clips else fill / max(level, fill / _LARGEST_STEP)
+        factor = _CLIPPED_STEP if clips else fill / max(level, fill / _LARGEST_STEP)
         wanted_s = min(max(exposure_s * factor, shortest_s), longest_s)
         is_near = 1 / _NEAR < wanted_s / exposure_s < _NEAR and (not clips or wanted_s >= exposure_s)
         # Some cameras have only a few exposures, and stay at the nearest.
@@ -60,7 +62,7 @@ def check_follows_exposure(
     camera: str, first_s: float, first: NDArray, second_s: float, second: NDArray
 ) -> None:
     """The same lit pixels at two quite different exposures must not read alike."""
-    if len(first) and abs(np.sum(second, dtype=float) / np.sum(first, dtype=float) - 1) < 0.03:
+    if len(first) and abs(np.sum(second, dtype=float) / np.sum(first, dtype=float) - 1) < _SAME_BRIGHTNESS:
         raise BenchError(
             f"{camera}: the camera ignored an exposure: frames are as bright at {second_s:g} s as at "
             f"{first_s:g} s. Turn off its automatic exposure and gain"

@@ -1,4 +1,8 @@
-"""Measuring the faint light round a bright feature, which one exposure would round away."""
+"""Measuring the faint light round a bright feature, which one exposure would round away.
+
+This is exposure bracketing, as in high-dynamic-range photography: each pixel is taken from the longest
+exposure that does not clip it.
+"""
 
 import math
 from collections.abc import Sequence
@@ -12,8 +16,9 @@ from hil.bench.patterns import Step
 from hil.calibrate.exposure import CLIPPED, LONGEST_S, check_follows_exposure
 
 _ROUNDING_SHARE = 0.005  # of a frame's total, that the errors of its faint pixels may come to
-_LARGEST_STEP = 16
+_LARGEST_STEP = 16  # the largest ratio of one exposure to the one before
 _LEAST_OVERLAP = 200  # counts that two exposures must share, for their ratio to be measured
+_LEAST_STEP = 1.5  # a smaller ratio means that the camera has no longer exposure to give
 
 
 def measure_with_faint_light(bench: Bench, steps: Sequence[Step]) -> NDArray[np.float32]:
@@ -34,7 +39,7 @@ def measure_with_faint_light(bench: Bench, steps: Sequence[Step]) -> NDArray[np.
             exposure_s = bench.set_view(
                 exposure_s=min(first_s * needed ** (rung / rungs), longest_s)
             ).exposure_s
-            if exposure_s < 1.5 * last_s:  # the camera has no longer one
+            if exposure_s < _LEAST_STEP * last_s:
                 break
             longer, dark = bench.measure(steps, saturated=1), bench.snapshots.dark(bench.camera.name)
             usable = ~_grown(longer + dark.mean > CLIPPED * dark.top)
@@ -54,7 +59,7 @@ def measure_with_faint_light(bench: Bench, steps: Sequence[Step]) -> NDArray[np.
 
 
 def _grown(clipped: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    """A full pixel can spill into its neighbours."""
+    """The clipped pixels and their neighbours, into which a full pixel can spill."""
     return np.stack([cv2.dilate(frame.view(np.uint8), np.ones((3, 3), np.uint8)) for frame in clipped]).view(
         bool
     )

@@ -57,7 +57,7 @@ class _Response(Settings):
     crosstalk_px: JsonValue
 
 
-class FreeSpaceCalibration(Settings):
+class DiffractiveCalibration(Settings):
     format: Literal[1] = 1
     kind: Literal["free space"] = "free space"
     geometry: dict[str, JsonValue]
@@ -96,7 +96,7 @@ class FreeSpaceCalibration(Settings):
         return tables
 
 
-FORMAT_1_KINDS: dict[str, type[FibreCalibration] | type[FreeSpaceCalibration]] = {
+FORMAT_1_KINDS: dict[str, type[FibreCalibration] | type[DiffractiveCalibration]] = {
     "fibre": FibreCalibration,
-    "free space": FreeSpaceCalibration,
+    "free space": DiffractiveCalibration,
 }

@@ -10,8 +10,10 @@ from hil_devices.errors import BenchError
 
 _FIRST_WAITS_S = (0.15, 0.4, 1.0, 2.5)
 _SHORTEST_S = 2e-3
-_STRIDE = 0.8
-_MARGIN = 1.15
+_STRIDE = 0.8  # each wait that is tried, over the one before
+_MARGIN = 1.15  # safety factor on the shortest wait that passed
+_LEAST_CONTRAST = 3  # times the noise, by which the two patterns' frames must differ
+_NOISE_FACTOR, _NOISE_MARGIN = 1.5, 0.01  # a frame this near to the final one counts as settled
 
 
 def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str | None = None) -> float:
@@ -19,7 +21,7 @@ def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str 
     panel, dark = bench.sender.panel_of(first), bench.dark(camera)
 
     def shapes(patterns: list[Pattern], wait_s: float) -> NDArray:
-        """Frames of one total each, so that the laser's noise is not taken for a moving panel."""
+        """Frames scaled to a mean of 1, so that the laser's noise is not taken for a moving panel."""
         frames = bench.snap(patterns, camera, wait_s).pixels - dark
         return frames / frames.mean(axis=(1, 2), keepdims=True).clip(1e-3)
 
@@ -29,7 +31,7 @@ def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str 
         noise = max(
             change(mean, frame) for mean, frames in zip(settled, repeats, strict=True) for frame in frames
         )
-        if change(*settled) < 3 * noise:
+        if change(*settled) < _LEAST_CONTRAST * noise:
             bench.sentinel.check()
             if noise > UNSTEADY:
                 raise BenchError(
@@ -41,10 +43,11 @@ def measure_settling(bench: Bench, first: Pattern, second: Pattern, camera: str 
                 "Check which screen the panel is, and that the beam meets it"
             )
         enough_s = np.inf
-        # Both ways must pass, so that one frame which the computer delayed cannot vouch for a short wait.
+        # Shorten the wait until a frame is unsettled. Both patterns must pass, because a single frame that
+        # the computer happened to delay would make too short a wait look long enough.
         while enough_s > _SHORTEST_S:
             frames = shapes([first, second], wait_s)
-            if max(map(change, settled, frames)) > 1.5 * noise + 0.01:
+            if max(map(change, settled, frames)) > _NOISE_FACTOR * noise + _NOISE_MARGIN:
                 break
             enough_s, wait_s = wait_s, wait_s * _STRIDE
         if np.isfinite(enough_s):

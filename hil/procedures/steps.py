@@ -37,9 +37,9 @@ def _on_a_fibre_bench(bench: Bench, kind: type[Fact], device: str) -> None:
 
 
 def _on_a_diffractive_bench(bench: Bench, kind: type[Fact], device: str) -> None:
-    from hil.calibrate.d2nn.survey import FreeSpaceSurvey
+    from hil.calibrate.d2nn.survey import DiffractiveSurvey
 
-    survey = FreeSpaceSurvey(bench)
+    survey = DiffractiveSurvey(bench)
     if kind is Settling and device in survey.panels:
         survey.ensure_waits()
     elif (kind, device) in survey.needed():

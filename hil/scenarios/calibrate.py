@@ -34,9 +34,9 @@ def _fibre_bench(bench: Bench) -> Outcome:
 
 
 def _diffractive_bench(bench: Bench) -> Outcome:
-    from hil.calibrate.d2nn.survey import FreeSpaceSurvey  # loads torch
+    from hil.calibrate.d2nn.survey import DiffractiveSurvey  # loads torch
 
-    survey = FreeSpaceSurvey(bench)
+    survey = DiffractiveSurvey(bench)
     found = survey.calibrated()
     metrics = {f"gap{index + 1}_m": length_m for index, length_m in enumerate(found.optics.gaps_m)}
     metrics |= {"fit_residual": found.residual, "settle_s": max(bench.settle_s.values())}

@@ -21,6 +21,7 @@ _IMPOSSIBLE = (
     "No focus can beat the ideal spot, so these frames mislead. Turn off the camera's gamma, sharpening and "
     "noise suppression, raise its black level, and check that its window holds all of the light."
 )
+_OPTIMISER_STEPS = 60
 
 
 def focus(bench: Bench, options: FocusOptions) -> Outcome:
@@ -33,7 +34,9 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
     elif options.method == "conjugate":
         patterns = list(link.patterns(conjugate_phases(tm, outputs)))
     else:
-        patterns = list(link.patterns(sharpest_foci(tm, outputs, link.panel.table, 60, bench.compute)))
+        patterns = list(
+            link.patterns(sharpest_foci(tm, outputs, link.panel.table, _OPTIMISER_STEPS, bench.compute))
+        )
     speckle_rate = (
         link.frames(link.random_phases(8, "speckle"))[:, link.core].mean() / bench.view().exposure_s
     )
@@ -57,7 +60,7 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
 
 
 def _spiral(link: FibreLink, count: int) -> NDArray[np.intp]:
-    """The outputs nearest to points spread evenly over the inner core."""
+    """The outputs nearest to points spread evenly over the inner core, on a golden-angle spiral."""
     turn = np.arange(count)
     points = (
         _SPIRAL_REACH * link.light.diameter_px / 2 * np.sqrt(turn / count) * np.exp(1j * _GOLDEN_ANGLE * turn)

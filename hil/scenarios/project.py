@@ -21,9 +21,10 @@ from hil_models.learning.memory import check_memory
 from hil_models.metrics import pearson
 from hil_models.shaping.projection import closest_images, inverse_phases
 
-_LIT = 0.05
-_INSIDE = 0.999
+_LIT = 0.05  # of white: light on a target's brighter pixels counts towards the efficiency
+_INSIDE = 0.999  # of white: the pixels that a white picture fills, without its blurred edge
 _BYTES_PER_PIXEL = 32  # a target, two frames, and the copies in double precision that score them
+_FILL = 0.6  # of the camera's full scale, for the brightest projection
 
 
 def project(bench: Bench, options: ProjectOptions) -> Outcome:
@@ -62,9 +63,9 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
         phases = closest_images(tm, wanted, link.panel.table, options.iterations, bench.compute)
     with bench.keeping_view():
         brightest = tm.intensity(np.exp(1j * phases)).max(axis=1).argmax()
-        auto_expose(bench, [link.pattern(phases[brightest])], fill=0.6)
+        auto_expose(bench, [link.pattern(phases[brightest])], fill=_FILL)
         frames = link.frames(phases, label="Projecting")
-        if model:  # the paper's score: against the camera's image of the phases that the network imitates
+        if model:  # Rahmani et al. score against the camera's image of the phases that the network imitates
             ideal = link.frames(inverse_phases(tm, targets[:, link.outputs]), saturated=0.01)
             learnt.metrics["correlation_with_inverse"] = pearson(
                 frames[:, link.core], ideal[:, link.core]

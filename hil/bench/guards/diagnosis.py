@@ -22,7 +22,9 @@ Take = Callable[..., NDArray[np.float32]]
 UNSTEADY = 0.3
 """A `change` between frames of one pattern that noise and flicker do not explain."""
 _LONG_WAIT_S = 1.0
-_GREY_TOLERANCE = 0.1
+_GREY_TOLERANCE = 0.1  # the `change`, beyond noise, between a grey frame and the sum of its planes
+_GONE_DARK = 0.02  # share of its old brightness below which a frame counts as dark
+_CLIPPED_MARGIN, _CLIPPED_FACTOR = 0.01, 2  # how far the share of clipped pixels may grow
 
 
 @dataclass
@@ -42,7 +44,10 @@ class Watch:
 
 
 def change(before: NDArray, after: NDArray) -> float:
-    """The rms difference between two frames, over the first one's contrast, or for one number its size."""
+    """The rms difference between two frames, over the first one's standard deviation.
+
+    A detector that gives one number has no deviation, so that number's size is the scale.
+    """
     scale = before.std(dtype=float) if before.ndim else abs(float(before))
     return float(np.sqrt(np.mean((after - before) ** 2, dtype=float)) / max(scale, 1e-9))
 
@@ -52,6 +57,7 @@ def reorientation(before: NDArray, after: NDArray, tolerance: float) -> str | No
     for axes, words in (((0,), "rows"), ((1,), "columns"), ((0, 1), "rows and columns")):
         if change(before, np.flip(after, axes)) < tolerance:
             return f"the image is flipped: its {words} run backwards"
+    # The peak of the circular cross-correlation gives the shift.
     overlap = fft.irfft2(fft.rfft2(before - before.mean()) * fft.rfft2(after).conj(), before.shape)
     shift = np.unravel_index(overlap.argmax(), overlap.shape)
     if any(shift) and change(before, np.roll(after, shift, (0, 1))) < 2 * tolerance:
@@ -71,7 +77,8 @@ def check_greys(watch: Watch, take: Take) -> None:
                 alone = replace(pattern, planes=np.broadcast_to(plane, pattern.planes.shape).copy())
                 frame = take(**{name: alone})
                 expected += frame * (duration_s / sum(pattern.durations_s))
-            # Not the sentinel's own noise: a cut period makes that large, and would excuse itself.
+            # Measure the noise afresh, on a pattern of equal planes. Wrong timing inflates the sentinel's own
+            # noise, so a tolerance built on that would hide the very fault that is looked for.
             noise = change(frame, take(**{name: alone}))
             error = max(change(expected, take()) for _ in range(3))
             if error > _GREY_TOLERANCE + noise:
@@ -96,10 +103,11 @@ def diagnose(
     if not before.ndim:  # one number cannot tell the causes apart
         cause = lighting.laser_fault() or "The laser is steady, so something has moved or blocks the light"
         return BenchError(f"{camera}: {evidence}. {cause}")
-    if brightest_patch(frame) < 0.02 * brightest_patch(before) and lighting.laser_fault():
+    if brightest_patch(frame) < _GONE_DARK * brightest_patch(before) and lighting.laser_fault():
         return darkness_error(lighting, camera)
     if (
-        np.mean(frame + watch.dark >= top) > 0.01 + 2 * np.mean(before + watch.dark >= top)
+        np.mean(frame + watch.dark >= top)
+        > _CLIPPED_MARGIN + _CLIPPED_FACTOR * np.mean(before + watch.dark >= top)
         and lighting.laser_fault()
     ):
         return saturation_error(lighting, camera, evidence)

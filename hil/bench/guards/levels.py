@@ -5,12 +5,14 @@ from hil.bench.lighting import Lighting
 from hil_devices.contracts import Frames
 from hil_devices.errors import BenchError
 
+_BURST = 10  # how many frames' allowance of saturated pixels one frame, or one short block, may use
+
 
 def check_saturation(lighting: Lighting, camera: str, frames: Frames, dark: Darkness, allowed: float) -> None:
     """`allowed` is the share of pixels that may saturate on average. One frame may have ten times that."""
     if frames.pixels.max() >= dark.top:
         clipped = ((frames.pixels >= dark.top) & dark.sound).reshape(len(frames), -1).sum(axis=1)
-        if max(clipped.sum() / max(len(clipped), 10), clipped.max() / 10) > allowed * dark.mean.size:
+        if max(clipped.sum() / max(len(clipped), _BURST), clipped.max() / _BURST) > allowed * dark.mean.size:
             raise saturation_error(lighting, camera, f"{clipped.max()} pixels of a frame read {dark.top}")
 
 

@@ -21,6 +21,7 @@ from hil.bench.views import Views
 from hil_devices.contracts import Frames
 
 CHECK_EVERY_FRAMES = 256
+_NOISE_FACTOR = 1.5  # times the change between two frames in a row, up to which a change is only noise
 
 
 class Sentinel:
@@ -45,7 +46,7 @@ class Sentinel:
         """
         if not self._state.file.acquisition.guards:
             return
-        self.check()  # the frames since the last check would otherwise go unvouched
+        self.check()  # the old sentinel must first cover the frames taken since its last check
         name = self._state.file.detector(camera)
         dark = self._snapshots.dark(name).mean
         self._show(step)
@@ -82,7 +83,7 @@ class Sentinel:
                 watch.frame = self._take(watch)
 
     def check_after(self, camera: str, frames: Frames, dark: Darkness) -> None:
-        """Look if a look is due, or if a whole block is dark. One pattern may well send no light."""
+        """Check the sentinel if that is due, or if a whole block is dark. One dark frame is no fault."""
         is_dark = not any(map(dark.is_lit, frames.pixels[::-1]))
         if is_dark and not self.watching:
             raise darkness_error(self._lighting, camera)
@@ -98,7 +99,7 @@ class Sentinel:
             old_flats = dict(watch.flat_frames)
             self._take_flats(watch)
             frame = self._take(watch)
-            tolerance = self._state.file.acquisition.max_change + 1.5 * watch.noise
+            tolerance = self._state.file.acquisition.max_change + _NOISE_FACTOR * watch.noise
             if change(watch.frame, frame) > tolerance:
                 self.watching = None
                 raise diagnose(
@@ -110,9 +111,11 @@ class Sentinel:
                     tolerance,
                     partial(self._take, watch),
                 )
-            if change(watch.frame, frame) > 1.5 * watch.noise:  # wrong timing can hide within the tolerance
+            # A DMD's wrong timing can change the frame by less than the tolerance.
+            if change(watch.frame, frame) > _NOISE_FACTOR * watch.noise:
                 check_greys(watch, partial(self._take, watch))
             for name, old in old_flats.items():
+                # A flat pattern used to change the frame and no longer does, so the panel has frozen.
                 if change(frame, watch.flat_frames[name]) < tolerance < change(frame, old) / 2:
                     self.watching = None
                     raise frozen_error(name, "it stays at the sentinel's pattern")

@@ -1,4 +1,4 @@
-"""The `[scenarios.classify]` table, which also steers `hil train d2nn` and the free-space calibration."""
+"""The `[scenarios.classify]` table, which also steers `hil train d2nn` and the d2nn calibration."""
 
 from typing import Annotated, Literal
 

@@ -52,9 +52,9 @@ class NetworkOptions(Settings):
     blocks: Annotated[Count, Field(le=64)] | None = None
     """Blocks of two convolutions in a VGG (10) or a ResNet (9)."""
     learning_rate: Positive | None = None
-    """By default the paper's constant rate for a VGG or ResNet. One given here is the peak of a cosine."""
+    """For a VGG or ResNet, by default the constant rate of Rahmani et al. One given is a cosine's peak."""
     batch_size: Count | None = None
-    """By default the paper's for a VGG or ResNet, and 128 for a dense network."""
+    """By default that of Rahmani et al. for a VGG or ResNet, and 128 for a dense network."""
     mixed_precision: Flag = False
     """Train in bfloat16, which is faster on a GPU and on CPUs that have it."""
     max_training_s: Positive | None = None
@@ -71,7 +71,7 @@ class ProjectOptions(NetworkOptions):
     iterations: Annotated[Count, Field(le=10_000)] = 60
     """Steps of that optimisation."""
     network: Literal["dense", "vgg", "resnet"] = "dense"
-    """That network. The paper's is the VGG."""
+    """That network. Rahmani et al. use the VGG."""
     train_data: File | None = None
     """The images that it learns from. By default, the training part of `data`."""
 
@@ -90,6 +90,6 @@ class ReconstructOptions(NetworkOptions):
     pairs: Literal["matrix", "camera"] = "matrix"
     """Compute the training speckle through the measured matrix, or show every training image."""
     training: Literal["data", "plane-waves"] = "data"
-    """Train on plane waves in place of `data`, as the paper did to show a set that does not transfer."""
+    """Train on plane waves in place of `data`, as Rahmani et al. did to show a set that does not transfer."""
     side: Annotated[Count, Field(ge=4, le=128)] = IMAGE_SIDE
     """The size at which a VGG or ResNet sees the speckle and draws its answer."""

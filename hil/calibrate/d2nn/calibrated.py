@@ -21,7 +21,7 @@ class CalibratedOptics:
     rig: Rig
     lens_powers: list[list[float]]
     lens_gaps_m: tuple[float, ...]
-    """From the three-lens method alone."""
+    """The gaps by the three-lens method alone, before the model fit refined them."""
     residual: float
 
     @classmethod

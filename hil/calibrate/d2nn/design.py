@@ -39,7 +39,7 @@ def chain(file: BenchFile) -> list[str]:
 
 
 def nominal_optics(file: BenchFile, options: ClassifyOptions) -> Optics:
-    """Ideal optics, whose masks are point samples as in the paper's simulation."""
+    """Ideal optics, whose masks are point samples as in the simulation of Zheng et al."""
     names = chain(file)
     dmd, *slms, camera = names
     image = _window(file, dmd, "image_px", options.image_px)
@@ -85,7 +85,7 @@ def untrained(file: BenchFile, options: ClassifyOptions, classes: int) -> Networ
 
 
 def check_training_size(network: Network, options: ClassifyOptions, images: int) -> None:
-    """The fields' size follows from the gaps' ranks, so the fast path is laid out to learn it."""
+    """Refuse a training that would not fit in memory. Only laying out the fast path tells its size."""
     parts, batch = (network.optics, network.encoding, network.readout), min(options.batch_size, images)
     needed = max(
         FastPath(*parts, learning.TOLERANCE).peak_bytes(batch, training=True),

@@ -11,7 +11,7 @@ from hil_sim.layout.parts import Beam, Fibre, Part, Reference, Screen
 from hil_sim.optics.grid import Grid
 
 _NEGLIGIBLE = 0.01
-"""Of the light's amplitude."""
+"""The share of the light's amplitude by which the bench may depart from the model."""
 _UNMODELLED = {Screen: "a screen", Fibre: "a fibre", Reference: "a reference arm"}
 
 

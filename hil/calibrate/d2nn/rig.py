@@ -16,6 +16,9 @@ from hil_devices.errors import BenchError
 from hil_models.d2nn.network import Network
 from hil_models.d2nn.optics import Optics
 
+_PLANE_FILL = 0.8  # of the camera's full scale, for the brightest single plane
+_MOST_OVERRUN = 1.7  # the planes' period over the exposure found, beyond which frames would saturate
+
 
 @dataclass(frozen=True)
 class Mount:
@@ -104,7 +107,7 @@ class Rig:
     def frames(
         self, steps: Iterable[Step], label: str | None = None, count: int | None = None
     ) -> Iterator[NDArray[np.float32]]:
-        """Blocks of frames, less the dark frame and the model's way up."""
+        """Blocks of frames, with the dark frame subtracted, and turned the model's way up."""
         dark = self.bench.dark(self.camera.name)
         for block in self.bench.acquire(steps, self.camera.name, label=label, count=count):
             yield self.camera.from_device(block.pixels - dark)
@@ -124,19 +127,22 @@ class Classifier:
         brightest_images = samples[np.argsort(network.energies(samples).max(1) * samples.sum((1, 2)))[-4:]]
         # A single plane can be held for any exposure, and stands in for the image's brightness.
         planes = encoding.planes(brightest_images, network.optics.dmd.shape)[:, [0, -1]]
-        exposure_s = rig.expose_for([rig.mirrors(plane[None]) for pair in planes for plane in pair], 0.8)
+        exposure_s = rig.expose_for(
+            [rig.mirrors(plane[None]) for pair in planes for plane in pair], _PLANE_FILL
+        )
         weights = encoding.weights() / encoding.weights().min()
         shortest_s = bench.devices[rig.dmd.name].spec.min_plane_s
         unit_s = round(exposure_s / weights.sum(), 5)  # a controller counts whole microseconds
         durations_s = (max(unit_s, shortest_s) * weights).tolist()
-        # The exposure follows what the DMD applied: on a video port its period is always one frame.
-        # Each of its planes is from another image, so that wrong timing changes its frame.
+        # Show a trial pattern to learn the period that the DMD really plays, which the exposure must match:
+        # on a video port it is always one video frame. The trial also becomes the sentinel. Its planes are
+        # made to differ, because equal planes would give the same frame however wrongly they were timed.
         unlike = np.resize(planes[:, -1], (len(weights), *planes.shape[2:]))
         unlike[:-1:2] = unlike[:-1:2].swapaxes(1, 2)
         trial = rig.mirrors(unlike, durations_s)
         bench.sender.show(trial)
         period_s = bench.state.showing[rig.dmd.name].period_s
-        if period_s > 1.7 * exposure_s:
+        if period_s > _MOST_OVERRUN * exposure_s:
             raise saturation_error(
                 bench.lighting, rig.camera.name, f"{rig.dmd.name} needs {period_s:g} s for its planes"
             )

@@ -51,9 +51,11 @@ _STAGES = ((0.35, 2), (0.7, 4))
 _SETTLING_SPREAD, _SETTLING_FILL = 0.6, 0.5
 _STALE_FACTOR, _STALE_MARGIN = 1.25, 0.03
 """A stored model is stale once its residual on new frames passes its old one by this factor and margin."""
+_PROBE_LENS = 0.6  # a probe's lens, as a share of the power that would image one neighbour on the other
+_HILLS_RAD = 2  # rms height of a probe's random phase
 
 
-class FreeSpaceSurvey(Survey):
+class DiffractiveSurvey(Survey):
     def __init__(self, bench: Bench, options: ClassifyOptions | None = None) -> None:
         """The facts hold for the windows of `options`, which by default are the bench file's."""
         super().__init__(bench, chain(bench.file))
@@ -80,7 +82,7 @@ class FreeSpaceSurvey(Survey):
         return {"window_sides_px": list(window_sides_px(self._nominal))}
 
     def needed(self) -> list[Key]:
-        """The waits are not among them: format 1 has none, and they have a step of their own."""
+        """Settling times are left out: files of format 1 lack them, and `ensure_waits` measures them."""
         dmd, *slms = self.panels
         keys: list[Key] = [(Leak, dmd)]
         for slm in slms:
@@ -141,7 +143,7 @@ def _picture(probes: ProbeFrames, optics: Optics) -> Images:
 
 
 def _measure(rig: Rig, nominal: Optics) -> CalibratedOptics:
-    """A fit to speckle finds only what is near its start, so lenses and dots give rough figures first."""
+    """A fit to speckle converges only from a close guess, so lenses and dots give rough figures first."""
     bench, stages = rig.bench, 2 + len(_STAGES)
     optics = replace(
         nominal.with_flat_pixels(), panels=tuple(SlmResponse(bench.gamma[slm.name]) for slm in rig.slms)
@@ -193,8 +195,8 @@ def _probe_patterns(
         hills = ndimage.gaussian_filter(
             rng.standard_normal((_PROBES, *grid.shape)), sigma_px, mode="wrap", axes=(1, 2)
         )
-        power = 0.6 * (1 / optics.gaps_m[index] + 1 / optics.gaps_m[index + 1])
-        phase = lens_phase(grid.radius(), power, optics.wavelength_m) + 2 * hills / hills.std()
+        power = _PROBE_LENS * (1 / optics.gaps_m[index] + 1 / optics.gaps_m[index + 1])
+        phase = lens_phase(grid.radius(), power, optics.wavelength_m) + _HILLS_RAD * hills / hills.std()
         # Every code is used, even those beyond a full turn, so that all of the gamma table is measured.
         table = panel.gamma.phase_rad
         codes.append(

@@ -1,4 +1,8 @@
-"""The first, coarse look at a free-space bench, with lenses written on its SLMs."""
+"""The first, coarse look at a diffractive bench, with lenses written on its SLMs.
+
+The gaps come from the method of Zheng et al.: each set of lenses that images the DMD on the camera gives one
+thin-lens equation, and three sets give the three gaps.
+"""
 
 import math
 from collections.abc import Sequence
@@ -18,6 +22,10 @@ _MAX_SCAN_STEPS = 12
 _THROW = 0.2
 """How far spots are moved, as a share of the camera's window."""
 _DIRECTIONS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
+_SCAN_FILL = 0.4  # of the camera's full scale: low, since the dot brightens as it comes into focus
+_SPOT_FILL = 0.7
+_BEAM_FRESNEL_SCALES = 1.5  # a beam much narrower than sqrt(wavelength × distance) spreads on its way
+_MOST_DISTORTION = 0.4  # how far a spot's moves may be from a pure rotation or reflection
 
 
 def measure_gaps(rig: Rig, optics: Optics) -> tuple[Optics, list[NDArray]]:
@@ -50,7 +58,8 @@ def register(rig: Rig, optics: Optics) -> tuple[Rig, Optics]:
         foci.append(spots.mean(0))
     rig = replace(rig, slms=tuple(slms))
 
-    # A lens off the axis bends it by its offset times its power.
+    # A decentred lens deflects the beam by its offset times its power. So the spots' positions are linear
+    # in the devices' offsets, which least squares then gives.
     images = [_spots(rig, [_dot(rig, optics, powers)])[0] for powers in imaging]
     levers = [[*(powers * to_camera_m), -1] for powers in focusing + imaging]
     offsets_m = np.linalg.lstsq(levers, np.array(foci + images) * pitch_m)[0]
@@ -68,11 +77,12 @@ def register(rig: Rig, optics: Optics) -> tuple[Rig, Optics]:
 
 
 def _focus(rig: Rig, optics: Optics, layer: int, powers: NDArray) -> NDArray:
+    """Scan one layer's lens from `powers`, and return the powers at which the dot is sharpest."""
     half_width_m = optics.layers[layer].shape[0] * optics.layers[layer].pitch_m / 2
     stride = (
         np.eye(len(powers))[layer] * optics.wavelength_m / half_width_m**2 / 2
     )  # a quarter wave of defocus
-    rig.expose_for([_dot(rig, optics, powers + step * stride) for step in (-3, 0, 3)], 0.4)
+    rig.expose_for([_dot(rig, optics, powers + step * stride) for step in (-3, 0, 3)], _SCAN_FILL)
     sharpness: dict[int, float] = {}
     best = 0
     while steps := [step for step in range(best - 2, best + 3) if step not in sharpness]:
@@ -88,6 +98,7 @@ def _focus(rig: Rig, optics: Optics, layer: int, powers: NDArray) -> NDArray:
             step: math.log(np.sum(_peak(frame) ** 2)) for step, frame in zip(steps, frames, strict=True)
         }
         best = max(sharpness, key=sharpness.__getitem__)
+    # The vertex of a parabola through the best step and its two neighbours.
     before, peak, after = (sharpness[best + step] for step in (-1, 0, 1))
     return powers + (best + (before - after) / (2 * (before - 2 * peak + after))) * stride
 
@@ -127,7 +138,7 @@ def _dot(rig: Rig, optics: Optics, powers: NDArray, shift_px: NDArray | None = N
 
 def _beam(rig: Rig, optics: Optics, powers: NDArray, lens_centre_m: NDArray) -> Step:
     """A beam just wide enough to stay collimated along the bench."""
-    side_m = 1.5 * math.sqrt(optics.wavelength_m * sum(optics.gaps_m))
+    side_m = _BEAM_FRESNEL_SCALES * math.sqrt(optics.wavelength_m * sum(optics.gaps_m))
     return _square(rig, optics, side_m, np.zeros(2)) + _lenses(rig, optics, powers, lens_centre_m)
 
 
@@ -139,14 +150,14 @@ def _peak(frame: NDArray) -> NDArray:
 
 def _spots(rig: Rig, steps: Sequence[Step]) -> NDArray:
     """Where each step's light lands, in pixels from the middle of the camera's window."""
-    rig.expose_for(steps[:1], 0.7)
+    rig.expose_for(steps[:1], _SPOT_FILL)
     frames = np.concatenate(list(rig.frames(steps)))
     return np.array([ndimage.center_of_mass(_peak(frame)) for frame in frames]) - (frames.shape[1] - 1) / 2
 
 
 def _orient(mount: Mount, moves: NDArray) -> tuple[Mount, float]:
-    """`moves` [device axis, model axis] is a turn or a reflection. Returns its right angles, and the rest."""
-    if np.abs(moves @ moves.T - np.eye(2)).max() > 0.4:
+    """Split `moves` [device axis, model axis] into the mount's flips and swap, and a small angle left."""
+    if np.abs(moves @ moves.T - np.eye(2)).max() > _MOST_DISTORTION:
         raise BenchError(
             f"{mount.name}: a spot does not move as the bench file predicts; check the pitches, "
             "the gaps' length_m, and that patterns reach every panel unscaled"

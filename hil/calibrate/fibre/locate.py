@@ -17,14 +17,22 @@ from hil_devices.contracts import Region
 from hil_devices.errors import BenchError
 
 _SPECKLE_FILL = 0.42  # leaves room for the rare grain that is twice as bright as any in a few frames
-_LEVELLED = 0.35  # of the largest response
+_LEVELLED = 0.35  # share of the largest response at which the bands' weights are capped
 _QUARTER_SIGMAS = 0.6745  # how far beyond a blurred edge the level falls to a quarter
+_SURELY_LIT = 0.15  # of the peak: brighter pixels give the core's typical level
+_EDGE_LEVEL = 0.25  # of that typical level, where the core's edge is drawn
+_LEAST_CORE, _MOST_CORE = 0.7, 1.35  # the core's measured diameter over the bench file's
+_MOST_SHIFT_PX = 2  # that the core may seem to move when the window is cropped
+_LEAST_RESPONSE = 4  # times the noise, for a band to count as changing the frame
+_BACKGROUND = 0.1  # of the largest response, which is taken off every band's
+_SEARCH_REACH = 0.7  # of the core's diameter, on each side of the middle, for the finer bands
+_LEAST_BEAM, _MOST_BEAM = 0.85, 1.15  # the width that feeds the fibre, over the bench file's
 
 
 def find_spot(image: NDArray, grain_px: float) -> tuple[tuple[float, float], float]:
     """The centre and diameter of the largest lit area in a mean of speckle frames."""
     smooth = cv2.GaussianBlur(cv2.medianBlur(image.astype(np.float32), 3), (0, 0), grain_px / 2)
-    level = 0.25 * np.median(smooth[smooth > 0.15 * smooth.max()])
+    level = _EDGE_LEVEL * np.median(smooth[smooth > _SURELY_LIT * smooth.max()])
     labels, _ = ndimage.label(smooth > level)
     areas = np.bincount(labels.ravel())
     areas[0] = 0
@@ -44,7 +52,7 @@ def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
     bench.set_view(camera, region=search, binning=setup.binning)
     auto_expose(bench, speckles[:1], camera, _SPECKLE_FILL)
     centre, diameter_px = find_spot(bench.measure(speckles, camera).mean(axis=0), 0.5 / light.bandwidth)
-    if not 0.7 < diameter_px / light.diameter_px < 1.35:
+    if not _LEAST_CORE < diameter_px / light.diameter_px < _MOST_CORE:
         raise BenchError(
             f"{camera}: the fibre's light is {diameter_px:.0f} pixels across, but the bench file gives "
             f"{light.diameter_px:.0f}. Check the focus, the core's diameter and the magnification"
@@ -67,7 +75,7 @@ def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
     )
     window = bench.set_view(camera, region=Region(top, left, height, width)).region
     cropped, _ = find_spot(bench.measure(speckles, camera).mean(axis=0), 0.5 / light.bandwidth)
-    if (moved_px := math.dist(np.add(cropped, window[:2]), np.add(centre, search[:2]))) > 2:
+    if (moved_px := math.dist(np.add(cropped, window[:2]), np.add(centre, search[:2]))) > _MOST_SHIFT_PX:
         raise BenchError(
             f"{camera}: the core moved by {moved_px:.0f} pixels when the window was cropped, so the window "
             "is shifted or an axis is flipped; turn off the camera's own mirroring and centring"
@@ -92,19 +100,19 @@ def find_beam(
             steady = bench.measure([base] * 2).reshape(2, -1)
             frames = bench.measure(disturb(band) for band in bands).reshape(len(edges) - 1, -1)
             noise, *response = (_unexplained(steady[0], frame) for frame in (steady[1], *frames))
-            if max(response) < 4 * noise:
+            if max(response) < _LEAST_RESPONSE * noise:
                 raise BenchError(
                     f"{panel}: no part of the panel changes the frame; check that the beam meets it"
                 )
-            weights = (np.array(response) - 0.1 * max(response)).clip(0)
-            # Speckle makes each band's response vary, so the middle is taken mostly from where they end.
+            weights = (np.array(response) - _BACKGROUND * max(response)).clip(0)
+            # Speckle makes the responses uneven. Capping them lets the core's edges decide the middle.
             levelled = weights.clip(max=_LEVELLED * weights.max())
             middle = float(np.average((edges[:-1] + edges[1:] - 1) / 2, weights=levelled))
-            start, end = middle - 0.7 * diameter_px, middle + 0.7 * diameter_px
+            start, end = middle - _SEARCH_REACH * diameter_px, middle + _SEARCH_REACH * diameter_px
         centre.append(round(middle, 2))
         spread = np.average(((edges[:-1] + edges[1:] - 1) / 2 - middle) ** 2, weights=weights)
-        widths_px.append(4 * math.sqrt(spread))  # a disc's diameter
-    if not 0.85 < (ratio := np.mean(widths_px) / diameter_px) < 1.15:
+        widths_px.append(4 * math.sqrt(spread))  # a disc's diameter is four standard deviations
+    if not _LEAST_BEAM < (ratio := np.mean(widths_px) / diameter_px) < _MOST_BEAM:
         bench.notes.append(
             f"{panel}: the fibre takes light from an area {ratio:.2f} times as wide as the bench file gives. "
             "Check the desktop's scaling, the beam's width and the magnification."

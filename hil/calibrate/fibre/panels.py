@@ -21,7 +21,9 @@ _LEAST_CARRIER = 1.5  # cycles per input, which keeps the other orders out of th
 
 
 class SlmPanel:
-    """Patterns leave out the flatness correction. The matrix takes up the backplane's shape anyway, and the
+    """An SLM, which shows phase directly and amplitude by stripes that send light past the fibre.
+
+    Patterns leave out the flatness correction. The matrix takes up the backplane's shape anyway, and the
     correction's wraps would spoil the stripes that carry amplitude.
     """
 
@@ -78,7 +80,10 @@ class SlmPanel:
 
 
 class DmdPanel:
-    """Lee holograms. The beam's tilt sends one order along the axis, and the fibre rejects the rest."""
+    """A DMD, which shows a field as a Lee hologram: binary fringes whose position carries the phase.
+
+    The beam's tilt sends one diffraction order along the axis, and the fibre rejects the rest.
+    """
 
     amplitude_sign = 1
 
@@ -122,14 +127,14 @@ class DmdPanel:
         """Mirrors have no crosstalk to measure."""
 
 
-Panel = SlmPanel | DmdPanel
+FibrePanel = SlmPanel | DmdPanel
 
 
-def fibre_panel(bench: Bench) -> Panel:
+def fibre_panel(bench: Bench) -> FibrePanel:
     if bench.names("dmd") and not bench.names("slm"):
         return DmdPanel(bench, bench.name_of("dmd"))
     return SlmPanel(bench, bench.name_of("slm"))
 
 
-def _whole_grid(panel: Panel) -> list[int]:
+def _whole_grid(panel: FibrePanel) -> list[int]:
     return [-(-side // panel.input_px) for side in panel.spec.shape]

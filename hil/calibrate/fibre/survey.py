@@ -26,6 +26,7 @@ _STAGES = 4
 _FRAMING_SPECKLES = 4
 _CORE_SPECKLES = 12
 """Their mean is smooth enough to show the core's edge."""
+_GAMMA_FILL = 0.6  # of the camera's full scale
 
 
 class FibreSurvey(Survey):
@@ -145,7 +146,7 @@ def speckle_patterns(bench: Bench, count: int, purpose: str) -> list[Pattern]:
 
 
 def _measure_gamma(bench: Bench, beam_centre: tuple[float, float]) -> NDArray[np.float64]:
-    """Half of the beam takes each code in turn. The other half is the reference, at code 0."""
+    """Each code's phase, by interference: half of the beam takes the codes in turn, and half stays at 0."""
     levels = 2**bench.slm.spec.bits
     codes = np.unique(np.linspace(0, levels - 1, bench.file.calibration.gamma_samples).round().astype(int))
     order = bench.rng("gamma").permutation(len(codes))  # so that drift and flicker do not look like a curve
@@ -156,7 +157,7 @@ def _measure_gamma(bench: Bench, beam_centre: tuple[float, float]) -> NDArray[np
         return SlmPattern(np.broadcast_to(np.min_scalar_type(levels - 1).type(code), half.shape), half)
 
     with bench.keeping_view():
-        auto_expose(bench, [pattern(code) for code in codes[:: len(codes) // 4]], fill=0.6)
+        auto_expose(bench, [pattern(code) for code in codes[:: len(codes) // 4]], fill=_GAMMA_FILL)
         frames = bench.measure(map(pattern, codes[order]))[np.argsort(order)]
     try:
         phase_rad, raw = fit_gamma(codes, frames, levels)

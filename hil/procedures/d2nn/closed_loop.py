@@ -10,7 +10,7 @@ from hil.benchfile.scenarios.classify import ClassifyOptions
 from hil.calibrate.d2nn.calibrated import CalibratedOptics
 from hil.calibrate.d2nn.design import check_frames_size, check_training_size, untrained
 from hil.calibrate.d2nn.rig import Classifier, Rig
-from hil.calibrate.d2nn.survey import FreeSpaceSurvey
+from hil.calibrate.d2nn.survey import DiffractiveSurvey
 from hil.procedures.baselines import against_baselines
 from hil.procedures.d2nn import exhibits
 from hil.procedures.d2nn.training import (
@@ -30,7 +30,7 @@ from hil_models.learning.baselines import accuracy_baseline
 from hil_models.learning.training import Recipe
 
 _ADAPT_RATE, _FINE_TUNE_RATE = 0.25, 0.02
-"""As shares of the learning rate."""
+"""The learning rates of adapting and of fine-tuning, as shares of the first training's."""
 _FINE_TUNE_BATCH = 200
 _EXPOSURE_IMAGES = 1000
 _EXAMPLES = 4
@@ -50,7 +50,7 @@ def classify_on_bench(bench: Bench, options: ClassifyOptions) -> Outcome:
     metrics = {"ideal_accuracy": ideal.accuracy(images, labels)}
     notes = [source]
     samples = training[0][:_EXPOSURE_IMAGES]
-    survey = FreeSpaceSurvey(bench, options)
+    survey = DiffractiveSurvey(bench, options)
 
     if count := min(options.uncalibrated_images, len(labels)):
         rig = Rig.nominal(bench, ideal.optics)
@@ -122,7 +122,7 @@ def _adapted(
 def _tune_on_bench(
     bench: Bench, options: ClassifyOptions, network: Network, classifier: Classifier, training: Labelled
 ) -> None:
-    """Only training images are shown here."""
+    """Fine-tune the masks and place the regions, on training images only, so that the test stays fair."""
     images, labels = training
     if count := options.fine_tune_images:
         plan = Recipe(1, _FINE_TUNE_BATCH, _FINE_TUNE_RATE * options.learning_rate, validation=1)
@@ -143,7 +143,7 @@ def _tune_on_bench(
 
 
 def _budget(ideal: Network, found: CalibratedOptics, test: Labelled, metrics: dict[str, float]) -> Table:
-    """From the calibrated model, so it needs no emulator's truth and means the same on hardware."""
+    """The accuracy that each imperfection costs. It uses the calibrated model, so it works on hardware."""
     best = metrics["ideal_accuracy"]
     costs = {
         f"uncalibrated: {name}": best - network.accuracy(*test)

@@ -48,7 +48,7 @@ def load_examples(options: ClassifyOptions) -> tuple[Labelled, Labelled, int, st
         raise InputError(f"{training.source} has {len(classes)} classes; from 2 to {MAX_CLASSES} are allowed")
     if unknown := np.setdiff1d(test.labels, classes).tolist():
         raise InputError(f"{test.source}: the test images have labels that no training image has: {unknown}")
-    # Files are often sorted by class.
+    # Shuffle before taking the first few, because files are often sorted by class.
     to_train, to_test = (np.random.default_rng(0).permutation(len(each)) for each in sets)
     to_train = to_train[: options.train_images]
     fit, left_out = unseen(test.images, trained_on(options, training.images[to_train]), test.source)

@@ -1,4 +1,8 @@
-"""Measuring the matrix against an off-axis reference arm."""
+"""Measuring the matrix against an off-axis reference arm.
+
+This is off-axis digital holography by the Fourier-transform method: the tilted reference puts the output
+field in a sideband of the frame's spectrum, from which it is cut out.
+"""
 
 import math
 
@@ -18,20 +22,29 @@ from hil_models.matrix.transmission import TransmissionMatrix
 _LONGEST_UNTRACKED_S = 0.5
 _OFFSET_PROBES = 4
 _FRAMES_PER_GROUP = 216  # with their anchors, one block of the acquisition loop
+_FILL = 0.7  # of the camera's full scale
+_LEAST_REFERENCE = 0.2  # the reference's intensity anywhere on the core, over the speckle's mean
+_LEAST_CARRIER = 2.7  # bandwidths from zero frequency: 3 would avoid all overlap, and a little is allowed
+_LEAST_TO_MIRROR = 1.9  # bandwidths between the two sidebands' centres: at 2 they just touch
 
 
 def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every: int) -> TransmissionMatrix:
-    """Each probe is shown at `steps` phases, and an anchor pattern at least every `track_every` frames."""
+    """Each probe is shown at `steps` phases, which separates its field from the light that stays fixed.
+
+    One unchanging pattern, the anchor, is shown at least every `track_every` frames. Its phase follows the
+    reference arm's drift, which is then removed.
+    """
     bench = link.bench
     frame_s = max(bench.settle_s.values()) + bench.view().exposure_s
     track_every = min(track_every, math.ceil(_LONGEST_UNTRACKED_S / frame_s))
     with bench.keeping_view(), bench.lighting.reference():
         bright = [basis.phases(probe, 0.0) for probe in (0, 1)]
         auto_expose(
-            bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=0.7
+            bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=_FILL
         )
         sideband, reference = _find_reference(link, np.angle(basis.rest))
-        # Probes that step every input leave only the offset unstepped. The pixel basis has none of its own.
+        # The offset is the light that no input controls. It shows as the mean over the steps of a probe that
+        # steps every input at once. The pixel basis has no such probe, so a few random ones are added.
         whole = np.exp(1j * link.random_phases(_OFFSET_PROBES, "offset")).astype(np.complex64)
         responses, offset = _probe(
             link, Basis(np.vstack([basis.probes, whole]), basis.rest), sideband, steps, track_every
@@ -52,7 +65,7 @@ def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray
         speckles = link.frames(phases)
     holograms = link.frames(phases)
     alone = cv2.GaussianBlur((holograms - speckles).mean(axis=0), (0, 0), 0.6 / link.light.bandwidth)
-    if alone[link.core].min() < 0.2 * speckles[:, link.core].mean():
+    if alone[link.core].min() < _LEAST_REFERENCE * speckles[:, link.core].mean():
         raise BenchError(f"{bench.lighting.arms[0]}: the reference arm gives too little light over the core")
     fringes = holograms - speckles - alone
     bandwidth = find_bandwidth(fringes)
@@ -60,12 +73,13 @@ def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray
     # The speckle's own spectrum reaches two bandwidths, and the sideband one more. Past half a cycle a
     # pixel the spectrum wraps round, so the sideband can also meet its mirror image.
     to_mirror = math.hypot(*(min(2 * abs(cycles), 1 - 2 * abs(cycles)) for cycles in (row, column)))
-    if np.hypot(row, column) < 2.7 * bandwidth or to_mirror < 1.9 * bandwidth:
+    if np.hypot(row, column) < _LEAST_CARRIER * bandwidth or to_mirror < _LEAST_TO_MIRROR * bandwidth:
         raise BenchError(
             f"the reference arm's carrier, ({row:.2f}, {column:.2f}) cycles a pixel, is not clear of the "
             f"speckle's own spectrum: tilt the arm to at least {3 * bandwidth:.2f} along a diagonal"
         )
     shape = holograms.shape[1:]
+    # The two sidebands are complex conjugates. The right one advances when the panel adds a quarter turn.
     before, stepped, after = Sideband(shape, (row, column), bandwidth).coefficients(
         link.frames(anchor + np.array([[0], [np.pi / 2], [0]]))
     )

@@ -13,15 +13,20 @@ from hil_models.matrix.transmission import TransmissionMatrix
 from hil_models.shaping.ideal_spot import binned_share, share_from_matrix, share_from_speckle
 
 _GRAINS = 30_000  # in all the speckle frames together, which gives their size to about 1%
-_FRAMES = (48, 320)
+_FRAMES = (48, 320)  # the fewest and the most speckle frames
 _BLOCK_CYCLES = 0.13  # of the finest detail that the fibre accepts, across one random block
 _MARGIN = 0.15  # of the inputs' region, on each side, in case the fibre takes light from further out
+_FILL = 0.4  # of the camera's full scale
 
 
 def ideal_shares(
     link: FibreLink, tm: TransmissionMatrix, outputs: NDArray[np.intp], foci: NDArray
 ) -> NDArray[np.float64]:
-    """For some outputs, and the frames of foci on them. It holds for any core, whatever the file's NA."""
+    """The share of a perfect focus's power in its own pixel, at each of `outputs`.
+
+    `foci` are frames of real foci there. The share is estimated from the matrix and from the size of speckle
+    grains, and the larger is kept. Both are measured, so a wrong NA in the bench file does not matter.
+    """
     shares, modes = share_from_matrix(tm.matrix, outputs)
     # The matrix has rows for every `stride`th lit pixel, and none for a spot's tails further out.
     shares *= foci[:, link.lit].sum(axis=1) / foci.sum(axis=(1, 2)) / link.stride**2
@@ -33,7 +38,7 @@ def ideal_shares(
 
 
 def _even_speckle(link: FibreLink, count: int) -> NDArray[np.float32]:
-    """Blocks far finer than the inputs scatter evenly over every angle that the fibre accepts."""
+    """Frames of random blocks, so fine that they scatter evenly over every angle that the fibre accepts."""
     bench, panel, rng = link.bench, link.panel, link.bench.rng("even speckle")
     side_px = max(1, round(_BLOCK_CYCLES / footprint(bench.file, panel.name).bandwidth))
     margin = math.ceil(_MARGIN * link.region.height)
@@ -47,5 +52,5 @@ def _even_speckle(link: FibreLink, count: int) -> NDArray[np.float32]:
         panel.blocks(rng.uniform(0, 2 * np.pi, (rows, columns)), side_px, region) for _ in range(count)
     ]
     with bench.keeping_view():
-        auto_expose(bench, patterns[:4], fill=0.4)
+        auto_expose(bench, patterns[:4], fill=_FILL)
         return bench.measure(patterns, label="Measuring the speckle's grains")

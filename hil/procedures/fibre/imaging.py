@@ -18,7 +18,7 @@ from hil_models.imaging.channel import Channel, resized
 from hil_models.imaging.choices import Task
 from hil_models.matrix.transmission import TransmissionMatrix, unmask
 
-_GROUP = 2048
+_GROUP = 2048  # images resized at once, which bounds the memory
 
 
 class ImageSender:
@@ -36,7 +36,7 @@ class ImageSender:
 
     @cached_property
     def _unit_rate(self) -> float:
-        """The light of a flat input. Speckle is measured against it, so weights outlast a change of power."""
+        """Counts a second for a flat input. Dividing by it lets a network outlast a change of power."""
         link = self.link
         with link.bench.keeping_view():
             flat = [link.pattern(np.zeros(link.input_count))]

@@ -1,4 +1,4 @@
-"""Measuring the matrix from intensity frames alone, and following its drift."""
+"""Measuring the matrix from intensity frames alone, by phase retrieval, and following its drift."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,7 @@ from hil_models.matrix.transmission import Complex, TransmissionMatrix, unmask
 MAX_SAMPLES = 2**30
 _DEFOCUSED_FRAMES = 32
 _LEAST_PLANE_CORRELATION = 0.8
-_MOST_MISFIT = 0.15
+_MOST_MISFIT = 0.15  # relative error of the amplitudes, above which no matrix explains the frames
 
 
 def measure_by_intensity(link: FibreLink, sampling: int) -> TransmissionMatrix:
@@ -34,7 +34,7 @@ def measure_by_intensity(link: FibreLink, sampling: int) -> TransmissionMatrix:
     order = bench.rng("probe order").permutation(probes.count)
     frames = _probe(link, probes, order, "Measuring the matrix")
     found = retrieve(probes, frames[np.argsort(order)])
-    # A fit absorbs part of any error, and the more the fewer the frames.
+    # A fit absorbs part of any error, so correct for its degrees of freedom: two for each complex unknown.
     misfit = float(np.median(found.misfit)) / (1 - 2 * probes.unknowns / probes.count) ** 0.5
     log.info("rows retrieved", frames=probes.count, median_misfit=misfit, restarts=found.restarts)
     if misfit > _MOST_MISFIT:
@@ -68,6 +68,7 @@ def _as_matrix(link: FibreLink, rows: Complex) -> TransmissionMatrix:
 
 
 def _defocused_factors(link: FibreLink, tm: TransmissionMatrix) -> Complex:
+    """Each row's phase factor. One plane's intensities leave it open, and a defocused camera settles it."""
     bench = link.bench
     if not (plane := second_plane(bench.file)):
         bench.notes.append(

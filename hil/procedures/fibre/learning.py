@@ -33,7 +33,8 @@ from hil_models.learning.weights import Weights, differences, load_weights, weig
 Model = TypeVar("Model", Reconstructor, Projector)
 
 _DENSE_WIDTH = 512
-_WINDOW_OVER_CORE = 1.5
+_DENSE_RATE, _DENSE_BATCH = 1e-3, 128
+_WINDOW_OVER_CORE = 1.5  # the side of the camera's window over the core's diameter, roughly
 
 
 def design_of(options: NetworkOptions, method: NetworkKind, side: int) -> Design:
@@ -44,7 +45,8 @@ def design_of(options: NetworkOptions, method: NetworkKind, side: int) -> Design
 def recipe_of(
     options: NetworkOptions, design: Design, seed: int, paper_rate: float, paper_batch: int
 ) -> Recipe:
-    rate, batch = (paper_rate, paper_batch) if design.convolutional else (1e-3, 128)
+    """`paper_rate` and `paper_batch` are those of Rahmani et al., the defaults for a VGG or ResNet."""
+    rate, batch = (paper_rate, paper_batch) if design.convolutional else (_DENSE_RATE, _DENSE_BATCH)
     return Recipe(
         options.epochs,
         options.batch_size or batch,

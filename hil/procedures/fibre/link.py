@@ -16,7 +16,7 @@ from hil.calibrate.fibre.survey import FibreSurvey, measured_light
 from hil_devices.contracts import Region
 from hil_devices.errors import BenchError
 
-_WINDOW_STEP_PX = 4  # in which calibration places the window
+_WINDOW_STEP_PX = 4  # calibration places the camera's window on multiples of this
 
 
 class FibreLink:
@@ -30,7 +30,7 @@ class FibreLink:
         beam = bench.calibration.require(CoreOnPanel, panel.name)
         self.input_px = panel.input_px
         self.inputs_across = footprint(bench.file, panel.name).diameter_px / self.input_px
-        # One input's margin takes in the core's edge wherever within an input it falls.
+        # One extra input across, so that inputs which the core covers only in part are included.
         across = self.inputs_across + 1
         side = math.ceil(across)
         self.inputs = _disc((side, side), ((side - 1) / 2,) * 2, across)

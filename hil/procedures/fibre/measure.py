@@ -20,7 +20,7 @@ from hil_models.matrix.transmission import TransmissionMatrix, unmask
 from hil_models.metrics import pearson
 
 _TEST_PATTERNS = 32
-_REFRESHED_ENOUGH = 0.97
+_REFRESHED_ENOUGH = 0.97  # prediction correlation below which a refreshed matrix is measured anew
 
 
 def measure_matrix(
@@ -88,7 +88,7 @@ def _keep(link: FibreLink, tm: TransmissionMatrix, start_s: float, method: Matri
 
 
 def _request(options: MatrixOptions) -> Request:
-    """Defaults are left out, since a later release may have others. The age limit changes no frame."""
+    """The options to record: not defaults, which a release may change, nor the age limit."""
     return options.model_dump(mode="json", exclude_unset=True, exclude_none=True, exclude={"max_age_s"})
 
 

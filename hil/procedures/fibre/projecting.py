@@ -26,7 +26,7 @@ from hil_models.learning.training import Recipe, seeded
 from hil_models.matrix.transmission import TransmissionMatrix
 from hil_models.shaping.projection import inverse_phases
 
-_GROUP = 4000
+_GROUP = 4000  # images laid over the core at once, which bounds the memory
 _VALUES_PER_INPUT = 4  # phases, their cosines and sines, and the copies made on the way
 
 

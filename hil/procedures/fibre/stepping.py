@@ -1,4 +1,8 @@
-"""Measuring the matrix by phase stepping, with no reference arm."""
+"""Measuring the matrix by phase stepping, with no reference arm.
+
+This is phase-shifting interferometry with a co-propagating reference: the inputs that are not being probed
+are held still, and their speckle is the reference.
+"""
 
 from dataclasses import replace
 
@@ -11,7 +15,8 @@ from hil_models.matrix.bases import Basis, BasisName, make_basis
 from hil_models.matrix.phase_stepping import align_rows, half_matrix, join_halves
 from hil_models.matrix.transmission import Complex, TransmissionMatrix
 
-_JOINING_FRAMES = 96
+_JOINING_FRAMES = 96  # random patterns over both halves, which give the phase between the halves
+_FRAMES_PER_GROUP = 256  # one block of the acquisition loop
 
 
 def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: int) -> TransmissionMatrix:
@@ -33,6 +38,7 @@ def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: 
 
 
 def _measure_half(link: FibreLink, basis: Basis, steps: int, half: str) -> Complex:
+    """Probe against two references in turn, since a speckle reference is dark at some outputs."""
     second_rest = np.exp(1j * link.random_phases(1, "second reference")[0]).astype(np.complex64)
     bases = [basis, replace(basis, rest=second_rest)]
     passes = [
@@ -44,7 +50,7 @@ def _measure_half(link: FibreLink, basis: Basis, steps: int, half: str) -> Compl
 def _probe(link: FibreLink, basis: Basis, steps: int, label: str) -> tuple[NDArray, NDArray]:
     """The first harmonic and the mean of each probe's intensities over the steps."""
     beats, means, rng = [], [], link.bench.rng(label)
-    size = max(1, 256 // steps)
+    size = max(1, _FRAMES_PER_GROUP // steps)
     for start in range(0, len(basis.probes), size):
         probes = range(start, min(start + size, len(basis.probes)))
         phases, weights = basis.stepped(probes, steps, rng)

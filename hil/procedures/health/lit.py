@@ -15,7 +15,12 @@ from hil.calibrate.exposure import auto_expose
 from hil_devices.errors import BenchError
 
 FAINTEST = 1e-4
-"""Of the most that could reach the meter. The bench file does not know the losses of panels and fibres."""
+"""The least share of the possible power that a meter must see: low, as panels and fibres lose much."""
+_BRIGHT_QUANTILE = 0.95  # linearity is judged on the pixels above it, where noise matters least
+_MOST_NONLINEARITY = 0.15
+_NOISE_FACTOR = 2  # times the change between frames of one pattern, above which a change is real
+_MOST_LEFTOVER = 0.1  # share of the previous pattern's effect that may remain in a frame
+_LEAST_REFERENCE_GAIN = 0.05  # share by which the reference arm must brighten a frame
 
 
 class LitChecks:
@@ -85,13 +90,13 @@ class LitChecks:
 
     def _camera_is_linear(self, name: str) -> str:
         bench, full = self._bench, self._frame(name)
-        exposure_s, bright = bench.view(name).exposure_s, full > np.quantile(full, 0.95)
+        exposure_s, bright = bench.view(name).exposure_s, full > np.quantile(full, _BRIGHT_QUANTILE)
         with bench.keeping_view(name):
             can_halve = exposure_s / 2 >= bench.devices[name].spec.exposure_range_s[0]
             other_s = bench.set_view(name, exposure_s=exposure_s * (0.5 if can_halve else 1.5)).exposure_s
             ratio, expected = self._frame(name)[bright].sum() / full[bright].sum(), other_s / exposure_s
         finding = f"{expected:.2f} times the exposure gives {ratio:.2f} times the signal"
-        if not abs(ratio / expected - 1) < 0.15:
+        if not abs(ratio / expected - 1) < _MOST_NONLINEARITY:
             raise BenchError(
                 f"{name} ignored an exposure, or is not linear: {finding}. "
                 "Turn off its automatic exposure, automatic gain and gamma"
@@ -106,12 +111,12 @@ class LitChecks:
                 f"{name}: frames of one pattern differ by {repeat:.0%}: the light is too weak, or something "
                 "moved, or the panel's table or scaling changed meanwhile"
             )
-        if difference < 2 * repeat:
+        if difference < _NOISE_FACTOR * repeat:
             raise BenchError(
                 f"{name}: patterns do not reach the panel: two different ones give the same frame. "
                 "Check which screen the panel is, and that the beam meets it"
             )
-        if change(first, again) > 2 * repeat + 0.1 * difference:
+        if change(first, again) > _NOISE_FACTOR * repeat + _MOST_LEFTOVER * difference:
             raise BenchError(
                 f"{name}: a pattern does not give the same frame twice: it is slow to settle, or frames "
                 "are stale. Raise its setup.settle_s, or the camera driver's queue_frames"
@@ -124,7 +129,7 @@ class LitChecks:
             without = self._frame(camera)
             with self._bench.lighting.reference():
                 gains.append(self._frame(camera).sum() / without.sum() - 1)
-        if max(gains) < 0.05:
+        if max(gains) < _LEAST_REFERENCE_GAIN:
             raise BenchError(
                 f"opening {', '.join(self._bench.lighting.arms)} adds no light: check it and its arm"
             )

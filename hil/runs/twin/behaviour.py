@@ -12,7 +12,7 @@ from hil.bench.patterns import Pattern
 _REPEATS = 64
 _LONGEST_PAUSE_S = 0.02
 _WAITS = 32
-_EARLY, _LATE = 0.7, 0.2
+_EARLY, _LATE = 0.7, 0.2  # shares of a frame's change that are still to come, at the two times measured
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Steadiness:
     means: NDArray[np.float32]
     """[pattern, pixel], in counts above dark."""
     variance: float
-    """Over time, in a mean pixel."""
+    """Each pixel's variance over time, averaged over the pixels."""
     common: float
     """The part of it that scales a whole frame, as the laser's noise does."""
 

@@ -26,7 +26,7 @@ from hil.results.result import Result
 from hil.runs.opening import open_bench
 from hil.runs.records.inputs import map_texts, named_files
 from hil.runs.twin.behaviour import Steadiness, time_step, watch_patterns
-from hil.runs.twin.medium import magnifications, measure_carrier, place_medium, widen_outputs
+from hil.runs.twin.medium import magnifications, measure_carrier, place_matrix, widen_outputs
 from hil.runs.twin.sensor import measure_sensor
 from hil.scenarios import find_scenario
 from hil_devices.contracts import Region
@@ -43,6 +43,7 @@ _ROUNDS = 3
 _PREFACE = "# A twin: its `emulator` tables were fitted to a bench's frames by `hil twin`.\n"
 
 Keys = dict[str, Any]
+_MOST_LASER_NOISE, _MOST_FLICKER_RAD = 0.1, 1.0
 
 
 def make_twin(
@@ -82,16 +83,16 @@ def _fit(bench: Bench, blank: BenchFile, folder: Path) -> Outcome:
     fitting, testing = (
         list(link.patterns(link.random_phases(_PATTERNS, use))) for use in ("twin fit", "twin test")
     )
-    # At code 0 the crystal does not flicker.
+    # The camera's noise is measured at code 0, where the crystal adds no flicker to it.
     sensor = measure_sensor(bench, SlmPattern(np.zeros((1, 1), np.uint8), Region(0, 0, 1, 1)))
     real, real_step = watch_patterns(bench, fitting, link.core), time_step(bench, *fitting[:2])
     widen_outputs(link)
     options: Any = find_scenario("tm").options_for(bench.file)
-    medium = place_medium(link, measure_matrix(bench, options, link)[1])
+    placed = place_matrix(link, measure_matrix(bench, options, link)[1])
     seen = watch_patterns(bench, testing, link.core)
-    write_matrix(folder / "twin-matrix.npz", medium.matrix)
+    write_matrix(folder / "twin-matrix.npz", placed.matrix)
 
-    keys: Keys = medium.keys | {
+    keys: Keys = placed.keys | {
         f"{fibre}.matrix": str(folder / "twin-matrix.npz"),
         f"{slm}.phase_rad": bench.gamma[bench.slm.name].phase_rad.round(5).tolist(),
         f"{slm}.flatness": blank.devices[bench.slm.name].setup.flatness,
@@ -116,8 +117,8 @@ def _fit(bench: Bench, blank: BenchFile, folder: Path) -> Outcome:
         scale *= float(np.sqrt(real.means.mean() / drafted.means.mean()))
         wanted, got = _excess(real, sensor), _excess(drafted, sensor)
         noise, flicker_rad = (
-            _rescaled(noise, wanted[0], got[0], 0.1),
-            _rescaled(flicker_rad, wanted[1], got[1], 1.0),
+            _rescaled(noise, wanted[0], got[0], _MOST_LASER_NOISE),
+            _rescaled(flicker_rad, wanted[1], got[1], _MOST_FLICKER_RAD),
         )
         stretch = (real_step[1] - real_step[0]) / (step[1] - step[0]) if step[1] > step[0] else 1.0
         latency_s, settle_s = max(0.0, real_step[1] - (step[1] - latency_s) * stretch), settle_s * stretch
@@ -136,7 +137,10 @@ def _opened_like(bench: Bench, twin: BenchFile | Path) -> Iterator[Bench]:
 
 
 def _excess(seen: Steadiness, sensor: PhotonTransfer) -> tuple[float, float]:
-    """The variance that the camera does not explain, over the squared signal: common to a frame, and not."""
+    """The variance that the camera does not explain, over the squared signal.
+
+    Returns the part that scales whole frames (laser noise), and the rest (the SLM's flicker).
+    """
     gain = sensor.gain_counts_per_e
     camera = gain * seen.means.mean() + (gain * sensor.read_noise_e) ** 2 + QUANTISATION_VARIANCE
     power = np.mean(seen.means**2)
@@ -144,7 +148,7 @@ def _excess(seen: Steadiness, sensor: PhotonTransfer) -> tuple[float, float]:
 
 
 def _rescaled(amplitude: float, wanted: float, got: float, most: float) -> float:
-    """0 if the bench has none of this noise, or if this exposure averages it away."""
+    """The amplitude that turns the variance `got` into `wanted`, or 0 if either shows no such noise."""
     return min(most, amplitude * (wanted / got) ** 0.5) if wanted > 0 and got > 0 else 0.0
 
 

@@ -17,7 +17,7 @@ from hil_sim.optics.grid import Grid
 
 
 @dataclass(frozen=True)
-class Medium:
+class PlacedMatrix:
     matrix: NDArray[np.complex64]
     keys: dict[str, object]
     """The bench file's keys that put the matrix where it was measured."""
@@ -43,7 +43,7 @@ def widen_outputs(link: FibreLink) -> None:
     link.outputs[:: link.stride, :: link.stride] = wide[:: link.stride, :: link.stride]
 
 
-def place_medium(link: FibreLink, measured: TransmissionMatrix) -> Medium:
+def place_matrix(link: FibreLink, measured: TransmissionMatrix) -> PlacedMatrix:
     bench, region, view = link.bench, link.region, link.bench.view()
     slm, camera, fibre = bench.slm, bench.camera, the_fibre(bench.file)[0]
     inward, outward = magnifications(bench)
@@ -57,7 +57,8 @@ def place_medium(link: FibreLink, measured: TransmissionMatrix) -> Medium:
     plain = max(0.0, float(np.vdot(flat, measured.offset).real / np.vdot(flat, flat).real))
     inputs = Grid(measured.inputs.shape, link.input_px * slm.spec.pitch_m)
     columns_on_grid = unmask(measured.matrix, measured.inputs)
-    # The rest of the offset is from beyond the inputs, where the panel stays flat, as the grid's corners do.
+    # The rest of the offset comes from outside the inputs, where the panel stays flat. The grid's corners
+    # stay flat too, so sharing it among their columns reproduces it.
     stray = (measured.offset - plain * flat) / (1 + plain)
     columns_on_grid[:, ~measured.inputs] = stray[:, None] / np.count_nonzero(~measured.inputs)
     for beam in bench.file.parts_of(Beam).values():  # the emulators apply the beam's profile themselves
@@ -78,7 +79,7 @@ def place_medium(link: FibreLink, measured: TransmissionMatrix) -> Medium:
         f"optics.{fibre}.emulator.output_shape": list(sampled.shape),
         f"optics.{fibre}.emulator.output_pitch_m": link.stride * view.binning * camera.spec.pitch_m / outward,
     }
-    return Medium(matrix, keys)
+    return PlacedMatrix(matrix, keys)
 
 
 def measure_carrier(link: FibreLink) -> list[float]:

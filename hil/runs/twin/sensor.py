@@ -14,13 +14,16 @@ from hil_models.calibration.photon_transfer import (
     pair_statistics,
 )
 
-_SHARES = (0.05, 0.3, 0.45, 0.6, 1.0)
+_SHARES = (0.05, 0.3, 0.45, 0.6, 1.0)  # the exposures, as shares of the longest
 _LIT_FRAMES = 96
 _DARK_FRAMES = 16
 
 
 def measure_sensor(bench: Bench, steady: Step) -> PhotonTransfer:
-    """Photon transfer over a range of exposures. The light may be uneven, but `steady` must not flicker."""
+    """The photon-transfer method: the variance against the mean, over a range of exposures.
+
+    The light may be uneven, but `steady` must not flicker.
+    """
     camera, steps = bench.camera, []
     with bench.keeping_view():
         full_s = auto_expose(bench, [steady], fill=0.6)

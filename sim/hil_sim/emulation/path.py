@@ -28,6 +28,8 @@ from hil_sim.optics.rays import Rays
 from hil_sim.optics.separable import Transfer
 from hil_sim.optics.sizes import TooLargeError
 
+_BLOCKED = 1e-9  # the crossed polarisation's amplitude over the launched one's, after the next parts
+
 
 @dataclass(frozen=True)
 class Mask:
@@ -58,7 +60,7 @@ class _Leg:
 
 
 class LightPath:
-    """Power is carried apart from the fields, which are those of a laser of one watt."""
+    """Fields are computed for a laser of one watt, and scaled by the real power only at the detector."""
 
     def __init__(self, world: Surroundings, detector: str, grid: Grid | None) -> None:
         """`grid` is where the detector samples the light; None for a meter, which takes it all."""
@@ -69,7 +71,7 @@ class LightPath:
         self._arm: ReferenceArm | None = None
         self._source = torch.ones(1, 1, 1, dtype=torch.complex64, device=world.compute)
         self.samples = 0
-        """Of all the planes on the way."""
+        """The number of grid samples in all the planes on the way."""
         self._compile(detector)
 
     def _compile(self, detector: str) -> None:
@@ -197,9 +199,10 @@ def _through_medium(
         return
     launched = lights[0].jones
     crossed = np.stack([-launched[:, 1], launched[:, 0]], axis=1).conj()
-    seen = np.abs(crossed @ next_jones.T).max() > 1e-9 * np.abs(launched @ next_jones.T).max()
+    seen = np.abs(crossed @ next_jones.T).max() > _BLOCKED * np.abs(launched @ next_jones.T).max()
     times_s = [moment.time_s for moment in moments for _ in launched]
     fields = medium.transmit(torch.cat([light.fields for light in lights]), times_s, 2 if seen else 1)
     jones = np.stack([launched, crossed], axis=1)[:, : fields.shape[1]].reshape(-1, 2)
     for beams in fields.reshape(len(lights), -1, *fields.shape[-2:]):
-        yield Light(beams.clone(), jones)  # a copy is aligned alike wherever it stood in the batch
+        # Rounding can depend on alignment in memory. A copy makes it the same at any place in the batch.
+        yield Light(beams.clone(), jones)

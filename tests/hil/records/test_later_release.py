@@ -160,11 +160,11 @@ def test_a_resumed_run_keeps_the_steps_of_an_uninterrupted_one(recorded, tmp_pat
 
 
 def test_a_diffractive_bench_goes_on_from_its_recorded_model(tmp_path, monkeypatch):
-    from hil.calibrate.d2nn.survey import FreeSpaceSurvey
+    from hil.calibrate.d2nn.survey import DiffractiveSurvey
 
     @hil.scenario()
     def through_the_model(bench, options):
-        found = FreeSpaceSurvey(bench).calibrated()
+        found = DiffractiveSurvey(bench).calibrated()
         bench.show(found.rig.masks([panel.gamma.encode(np.ones((96, 96))) for panel in found.optics.panels]))
         frames = bench.measure([()] * 2, saturated=1.0)
         return hil.Outcome({"total": frames.sum(), "gap_m": found.optics.gaps_m[0]})

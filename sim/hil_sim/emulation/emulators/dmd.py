@@ -16,6 +16,9 @@ from hil_sim.emulation.timeline import Timeline
 from hil_sim.emulation.truth import DmdTruth
 from hil_sim.noise import keyed_rng
 
+_CUT_PERIOD_STRETCH = 1.6  # how much longer the planes last under the fault "cut-period"
+_LEAST_SEEN_S = 2e-9  # a plane that is seen for less is only a rounding error of the clock
+
 
 @dataclass(frozen=True, eq=False)
 class _Loop:
@@ -26,6 +29,7 @@ class _Loop:
 class DmdEmulator(Panel[DmdSpec, DmdTruth]):
     def _start(self) -> None:
         super()._start()
+        # A real panel starts with whatever its last user left on it.
         leftover = keyed_rng(self.world.seed, self.name).random((1, *self.lit.shape)) < 0.5
         self._timeline = Timeline(_Loop(leftover, (1.0,)))
         self._dark = _Loop(np.zeros_like(leftover), (1.0,))
@@ -50,7 +54,7 @@ class DmdEmulator(Panel[DmdSpec, DmdTruth]):
     ) -> tuple[float, ...]:
         applied = tuple(round(duration_s * 1e6) / 1e6 for duration_s in durations_s)
         lit = self._lit_part(planes, region)
-        stretch = 1.6 if "cut-period" in self.faults else 1.0
+        stretch = _CUT_PERIOD_STRETCH if "cut-period" in self.faults else 1.0
         loop = _Loop(
             lit[::-1] if "swapped-planes" in self.faults else lit, tuple(stretch * s for s in applied)
         )
@@ -66,7 +70,9 @@ class DmdEmulator(Panel[DmdSpec, DmdTruth]):
             seen = plane_times(
                 loop.durations_s, max(start_s, began_s) - origin_s, min(end_s, ended_s) - origin_s
             )
-            states += [(s / (end_s - start_s), (loop, plane)) for plane, s in enumerate(seen) if s > 2e-9]
+            states += [
+                (s / (end_s - start_s), (loop, plane)) for plane, s in enumerate(seen) if s > _LEAST_SEEN_S
+            ]
         return states
 
     def _transmission(self, state: tuple[_Loop, int]) -> Tensor:

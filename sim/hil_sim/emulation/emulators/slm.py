@@ -22,7 +22,10 @@ from hil_sim.optics.light import Light
 
 _NEGLIGIBLE = 1e-4  # share of an old pattern that is no longer worth rendering
 _STEADY = 0.02  # change during an exposure below which one sample of the crystal is enough
-_SAMPLES = 6
+_SAMPLES = 6  # of the crystal during an exposure in which it is still moving
+_SLOW_EXTRA_S = 0.1  # added to the settling time by the fault "slow-slm"
+_WRONG_GAMMA = 0.7  # the exponent by which the fault "wrong-gamma" bends the codes
+_NEGLIGIBLE_CROSSED = 1e-9  # the second polarisation's amplitude over the first's
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +52,7 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
             np.exp(1j * self.aberration_rad).astype(np.complex64), device=world.compute
         )
         self._phase = lru_cache(maxsize=8)(self._settled_phase)
+        # A real panel starts with whatever its last user left on it.
         leftover = rng.integers(2**self.spec.bits, size=self.lit.shape, dtype=np.uint16)
         self._timeline = Timeline(_Command(leftover, self.response, 0.0))
 
@@ -81,10 +85,12 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
     def strike(self, fault: str) -> None:
         super().strike(fault)
         if fault == "slow-slm":
-            self._settle_s += 0.1
+            self._settle_s += _SLOW_EXTRA_S
         if fault == "wrong-gamma":
             levels = len(self.response)
-            self.response = self.response[(np.linspace(0, 1, levels) ** 0.7 * (levels - 1)).astype(int)]
+            self.response = self.response[
+                (np.linspace(0, 1, levels) ** _WRONG_GAMMA * (levels - 1)).astype(int)
+            ]
             held = _Command(self._timeline.latest.codes, self.response, self._settle_s)
             self._timeline.append(self.world.clock.now(), held)
 
@@ -116,7 +122,7 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
 
     def act(self, light: Light, transmission: Tensor) -> Light:
         """The crystal modulates the first polarisation. The second sees a plain mirror."""
-        if all(abs(second) <= 1e-9 * abs(first) for first, second in light.jones.tolist()):
+        if all(abs(second) <= _NEGLIGIBLE_CROSSED * abs(first) for first, second in light.jones.tolist()):
             return super().act(light, transmission)
         fields = torch.cat(
             [light.fields * transmission, light.fields * self._backplane * self.spec.fill_factor]

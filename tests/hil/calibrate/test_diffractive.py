@@ -1,10 +1,10 @@
-"""The free-space calibration against the emulators' truth."""
+"""The diffractive bench's calibration against the emulators' truth."""
 
 import numpy as np
 import pytest
 
 import hil
-from hil.calibrate.d2nn.survey import FreeSpaceSurvey
+from hil.calibrate.d2nn.survey import DiffractiveSurvey
 
 # A tilt of a backplane cannot be told from an offset, so here they are flat and the DMD is on the axis.
 PLAIN = {
@@ -44,7 +44,7 @@ THREE_LAYERS = {
 def test_calibration_recovers_the_truth(changes):
     file = hil.load_bench("d2nn-small", PLAIN | changes)
     with hil.open_bench(file) as bench:
-        found = FreeSpaceSurvey(bench).calibrated()
+        found = DiffractiveSurvey(bench).calibrated()
     gaps_m = [file.parts[name].as_built().length_m for name in file.path if name.startswith("gap")]
     np.testing.assert_allclose(found.optics.gaps_m, gaps_m, atol=2e-4)
     np.testing.assert_allclose(found.lens_gaps_m, gaps_m, rtol=0.06)
@@ -66,7 +66,7 @@ def test_calibration_recovers_the_truth(changes):
 def calibrated(tmp_path_factory):
     with hil.open_bench("d2nn-small") as bench:
         result = bench.run("calibrate", out=tmp_path_factory.mktemp("calibration"))
-        return bench, FreeSpaceSurvey(bench).calibrated(), result
+        return bench, DiffractiveSurvey(bench).calibrated(), result
 
 
 def test_flatness_is_measured(calibrated):
@@ -84,11 +84,11 @@ def test_a_stored_calibration_serves_until_the_bench_changes(calibrated):
     _, found, result = calibrated
     stored = {"calibration.file": result.folder / "calibration.json"}
     with hil.open_bench("d2nn-small", overrides=stored) as bench:
-        assert FreeSpaceSurvey(bench).calibrated().optics.gaps_m == found.optics.gaps_m
+        assert DiffractiveSurvey(bench).calibrated().optics.gaps_m == found.optics.gaps_m
     with hil.open_bench(
         "d2nn-small", overrides=stored | {"optics.gap1.emulator.length_error_m": 0.0}
     ) as bench:
-        assert FreeSpaceSurvey(bench).calibrated().optics.gaps_m[0] == pytest.approx(0.033, abs=2e-4)
+        assert DiffractiveSurvey(bench).calibrated().optics.gaps_m[0] == pytest.approx(0.033, abs=2e-4)
         assert "calibrated again" in bench.notes[0]
     with pytest.raises(hil.InputError, match="another bench: wavelength_m"):
         hil.run("calibrate", "d2nn-small", overrides=stored | {"wavelength_m": 532e-9})
