@@ -18,7 +18,7 @@ from hil_devices.errors import BenchError
 
 _WIDTH_ERROR = 0.1  # of the core's measured width on the panel; within it, the bench file's stands
 _FOLLOWED = (0.7, 1.4)  # further from the file's width, the cause is more likely the beam than the scale
-_WINDOW_STEP_PX = 4  # in which calibration places the window
+_WINDOW_STEP_PX = 4  # calibration places the camera's window on multiples of this
 
 
 class FibreLink:
@@ -42,7 +42,7 @@ class FibreLink:
             diameter_px *= ratio
         self.input_px = panel.input_px
         self.inputs_across = diameter_px / self.input_px
-        # One input's margin takes in the core's edge wherever within an input it falls.
+        # One extra input across, so that inputs which the core covers only in part are included.
         across = self.inputs_across + 1
         side = math.ceil(across)
         self.inputs = _disc((side, side), ((side - 1) / 2,) * 2, across)
