@@ -70,6 +70,7 @@ from hil_devices.kinds.camera import CameraSpec as CameraSpec
 from hil_devices.kinds.dmd import Dmd as Dmd
 from hil_devices.kinds.dmd import DmdSpec as DmdSpec
 from hil_devices.kinds.dmd import Sequencer as Sequencer
+from hil_devices.kinds.kind import DetectorSetup as DetectorSetup
 from hil_devices.kinds.kind import Kind as Kind
 from hil_devices.kinds.laser import Laser as Laser
 from hil_devices.kinds.laser import LaserSpec as LaserSpec

@@ -61,8 +61,8 @@ class Darkness:
         return np.array([cv2.sumElems(frame)[0] for frame in _as_images(pixels)]) - self.mean.sum(dtype=float)
 
     def is_lit(self, frame: NDArray) -> bool:
-        if not frame.ndim:
-            return bool(self.signal(frame) > self.faintest)
+        if frame.ndim < 2:
+            return bool(self.signal(frame).max() > self.faintest)
         middle = slice(max(0, len(frame) // 2 - 4), len(frame) // 2 + 4)  # usually enough, and far quicker
         if ((frame[middle] - self.mean[middle]) * self.sound[middle]).max() > self.faintest:
             return True
@@ -71,8 +71,8 @@ class Darkness:
 
 
 def _as_images(pixels: NDArray) -> NDArray:
-    """A photodiode's frames as images of one pixel."""
-    return pixels.reshape(len(pixels), *(pixels.shape[1:] or (1, 1)))
+    """A photodiode's frames as images of one pixel, and a line sensor's as images of one row."""
+    return pixels.reshape(len(pixels), *(1, 1, *pixels.shape[1:])[-2:])
 
 
 def brightest_patch(image: NDArray) -> float:

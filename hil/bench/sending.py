@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from inspect import signature
 
 from hil.bench.patterns import (
     Change,
@@ -16,6 +17,7 @@ from hil.bench.patterns import (
 from hil.bench.state import BenchState
 from hil.benchfile.validation import choose
 from hil_devices.errors import BenchError, DeviceError, InputError
+from hil_devices.kinds.kind import kind_of
 
 _NOT_IN_STEPS = ("show", "play", "set_emission", "set_open")
 
@@ -28,8 +30,6 @@ class Sender:
     def __init__(self, state: BenchState, settle_s: Mapping[str, float]) -> None:
         """`settle_s` gives each panel's wait, as calibration keeps it."""
         self._state, self._settle_s = state, settle_s
-        self._stepped: set[tuple[str, str]] = set()
-        """The settings that steps have changed."""
         self.lasting: Command | None = None
         """The latest action that must not be repeated, such as a relative move."""
         self.after_command: Callable[[str], None] = lambda device: None
@@ -57,6 +57,12 @@ class Sender:
                 f"{command.device}.{command.method} cannot be part of a step. Use a pattern for a panel, "
                 "bench.set_view for a detector, and bench.lighting for the light"
             )
+        kind = kind_of(self._state.file.devices[command.device].spec)
+        owner = next(each for each in (kind.contract, *kind.optional) if hasattr(each, command.method))
+        try:
+            signature(getattr(owner, command.method)).bind(None, *command.arguments, **command.keywords)
+        except TypeError as error:
+            raise InputError(f"a command to {command.device}.{command.method}: {error}") from None
         return command
 
     def show(self, step: Step) -> None:
@@ -70,7 +76,7 @@ class Sender:
                 if self._state.marks[device][method].lasts:
                     self.lasting = change
                 else:
-                    self._stepped.add(target)
+                    self._state.stepped.add(target)
                 getattr(self._state.devices[device], method)(*change.arguments, **change.keywords)
                 self.after_command(device)
             elif (showing := self._state.showing.get(device)) is None or not look_alike(
@@ -87,7 +93,8 @@ class Sender:
         self.send(self.changeable(present))
 
     def changeable(self, changes: Iterable[Change]) -> FixedStep:
-        return [each for each in changes if not isinstance(each, Command) or target_of(each) in self._stepped]
+        stepped = self._state.stepped
+        return [each for each in changes if not isinstance(each, Command) or target_of(each) in stepped]
 
     def settle(self, wait_s: float | None = None) -> None:
         """Let each panel have its own wait since its last pattern, or else `wait_s`."""

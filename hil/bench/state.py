@@ -42,6 +42,8 @@ class BenchState:
         self.marks = {name: kind_of(entry.spec).marks() for name, entry in file.devices.items()}
         self.settings: dict[tuple[str, str], Command] = {}
         """The call that last made each setting, by device and method."""
+        self.stepped: set[tuple[str, str]] = set()
+        """The settings that steps have changed."""
         self._applied: dict[tuple[str, str], Any] = {}
         self._doubtful: set[tuple[str, str]] = set()
         self._asked_exposures_s: dict[tuple[str, float], float] = {}
@@ -102,7 +104,13 @@ class BenchState:
                 return partial(self._detect, device, attribute)
         if mark.role == "setting":
             return partial(self._set, device, name, attribute)
-        return partial(self._command, device, attribute) if mark.lasts else attribute
+        return partial(self._act, device, attribute) if mark.lasts else attribute
+
+    def _act(self, device: str, method: Bound, /, *arguments: Any, **keywords: Any) -> Any:
+        """To put back a setting from before an action could undo it, as `move_to` would undo `move_by`."""
+        self.settings = {key: command for key, command in self.settings.items() if key[0] != device}
+        self.stepped = {key for key in self.stepped if key[0] != device}
+        return self._command(device, method, *arguments, **keywords)
 
     def _command(self, device: str, method: Bound, /, *arguments: Any, **keywords: Any) -> Any:
         self.changes[device] += 1

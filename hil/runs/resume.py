@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -71,6 +72,8 @@ def resume(
                 writer.note_resumption(overrides=changes, identities=_answering(live))
                 return run_recorded(_Resumer(writer, file, live).bench, writer, scenario, options, closing)
         except _NothingToCompareError:
+            if target != "sim":
+                _refuse_to_repeat(writer, file, 0, "the run")
             writer.restart()
         with ExitStack() as closing:
             live = closing.enter_context(open_bench(file, target, **settings))
@@ -89,20 +92,22 @@ def _answering(live: Bench) -> dict[str, str | None]:
 
 def _last_block(record: Record, file: BenchFile, is_real: bool) -> int:
     """The line at which a detector was last armed. The guards had passed every frame before it."""
-    last, lasting = 0, list[list[Any]]()
-    marks = {name: kind_of(entry.spec).marks() for name, entry in file.devices.items()}
-    for number, line in enumerate(record.lines()):
-        device, method, *_ = command = json.loads(line)
-        if method == "arm":
-            last, lasting = number, []
-        elif device in marks and marks[device][method].lasts:
-            lasting.append(command)
-    if lasting and is_real:
-        raise ResumeError(
-            f"cannot resume: the last block of frames would have to be taken again, and with it "
-            f"{spell(lasting[0])}, which must not be repeated"
-        )
+    last = max((n for n, line in enumerate(record.lines()) if json.loads(line)[1] == "arm"), default=0)
+    if is_real:
+        _refuse_to_repeat(record, file, last, "the last block of frames")
     return last
+
+
+def _refuse_to_repeat(record: Record, file: BenchFile, first_line: int, what: str) -> None:
+    """Raise if the record holds an action, such as a relative move, from that line on."""
+    marks = {name: kind_of(entry.spec).marks() for name, entry in file.devices.items()}
+    for line in islice(record.lines(), first_line, None):
+        device, method, *_ = command = json.loads(line)
+        if device in marks and marks[device][method].lasts:
+            raise ResumeError(
+                f"cannot resume: {what} would have to start again, and with it "
+                f"{spell(command)}, which must not be repeated"
+            )
 
 
 class _Resumer:
@@ -195,9 +200,9 @@ class _Real:
     def follow(self, call: Call, player: Player) -> Any:
         reply = player(call)
         self._latest.pop((call.device, call.mark.undoes or ""), None)
-        if (
-            call.mark.needs_context
-        ):  # as a meter's zero does on the light, so the settings of then come with it
+        if call.mark.lasts:  # an earlier setting could undo it, as `move_to` would undo `move_by`
+            self._latest = {key: each for key, each in self._latest.items() if key[0] != call.device}
+        elif call.mark.needs_context:  # such as a meter's zero, which needs the light as it was then
             self._with_context[call.device] = [*self._latest.values(), call]
         elif call.mark.role == "setting":
             self._latest.pop((call.device, call.method), None)

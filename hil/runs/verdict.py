@@ -9,6 +9,7 @@ from typing import Any
 
 from hil.bench.bench import Bench
 from hil.bench.events import log
+from hil.bench.safety.shutdown import make_safe, needs_making_safe
 from hil.benchfile.scenarios.schema import Scenario
 from hil.benchfile.validation import importable
 from hil.results.outcome import Outcome
@@ -94,6 +95,10 @@ def _dark_on_failure(bench: Bench) -> Iterator[None]:
     except BaseException:
         with suppress(HilError):  # closing the bench tries again, and reports a failure
             bench.lighting.stand_by(laser_off=True)
+        for device in bench.devices.values():
+            if needs_making_safe(device.spec):
+                with suppress(Exception):
+                    make_safe(device)
         raise
 
 

@@ -13,9 +13,10 @@ import hil
 from hil.benchfile import preset_path
 from hil.cli import app
 from hil.runs import resume
+from hil.runs.records.store import open_writer
 
 MODULE = """
-from typing import Protocol
+from typing import NamedTuple, Protocol
 import numpy as np
 import hil
 
@@ -29,12 +30,66 @@ class Rail(hil.Device, Protocol):
     def move_by(self, distance_m): ...
     @hil.reading
     def trace(self): ...
+    @hil.reading
+    def lock_in(self, *, harmonic=1): ...
 
 class RailEmulator(hil.Emulator):
     def _start(self): self.calls = []
     def move_to(self, position_m): self.calls.append(("to", position_m))
     def move_by(self, distance_m): self.calls.append(("by", distance_m))
     def trace(self): return np.arange(6, dtype=np.float32).reshape(2, 3)
+
+    def lock_in(self, *, harmonic=1): return Phasor(harmonic * 1j, np.array([2 + 3j]))
+
+class Phasor(NamedTuple):
+    latest: complex
+    earlier: np.ndarray
+
+class SupplySpec(RailSpec): ...
+
+SUPPLY = hil.Kind(
+    "supply", SupplySpec, Rail, "own_rail:RailEmulator", on_path=False, make_safe=lambda x: x.move_to(0.0)
+)
+
+class LineSpec(hil.Settings):
+    bits: int = 12
+    exposure_range_s: tuple[float, float] = (1e-5, 1.0)
+
+class Line(hil.Detector, Protocol): ...
+
+class LineEmulator(hil.Emulator):
+    level = staticmethod(lambda: 0)
+    def set_exposure(self, exposure_s): return exposure_s
+    def arm(self, external=False): self.count, self.times_s = 0, []
+    def trigger(self): self.times_s.append(self.world.clock.now())
+    def wait(self, timeout_s): self.world.clock.sleep(5e-3)
+    def read(self, count, timeout_s):
+        times_s, self.times_s, self.count = self.times_s[:count], self.times_s[count:], self.count + count
+        counts = np.random.default_rng(int(times_s[0] * 1e6)).integers(90, 110, (count, 32)) + self.level()
+        counters = np.arange(self.count - count, self.count)
+        return hil.Frames(counts.astype("u2"), counters, np.array(times_s), 12)
+
+LINE = hil.Kind("line", LineSpec, Line, "own_rail:LineEmulator", ends_path=True)
+
+@hil.scenario()
+def lock_in(bench, options):
+    reply = bench.devices["x"].lock_in(harmonic=2)
+    return hil.Outcome({"sum": (reply.latest + reply.earlier[0]).imag})
+
+@hil.scenario()
+def home_then_move(bench, options):
+    pattern = bench.phase_pattern(bench.rng("x").uniform(0, 7, (20, 20)), zoom=8)
+    bench.devices["x"].move_to(2.0)
+    bench.devices["x"].move_by(1.0)
+    bench.on_progress("moved", 0, 0)
+    bench.sentinel.watch(pattern)
+    bench.measure([pattern] * 3, label="first")
+    return hil.Outcome({})
+
+@hil.scenario()
+def fail(bench, options):
+    bench.devices["x"].move_to(90.0)
+    raise hil.BenchError("no good")
 
 RAIL = hil.Kind("rail", RailSpec, Rail, "own_rail:RailEmulator", on_path=False)
 
@@ -77,6 +132,7 @@ def test_a_power_in_a_step_is_waited_for_and_survives_a_retry_and_the_sentinel()
         (("camera", "set_exposure", 1e-3), "cannot be part of a step"),
         (("laser", "set_emission", False), "cannot be part of a step"),
         (("laser", "set_pwoer", 0.01), "Did you mean 'set_power'"),
+        (("laser", "set_power"), "laser.set_power: missing a required argument: 'power_w'"),
         (("lazer", "set_power", 0.01), "Did you mean 'laser'"),
     ],
 )
@@ -126,6 +182,79 @@ def test_resume_never_repeats_a_relative_move(lab, tmp_path, monkeypatch, stop_a
         with pytest.raises(hil.HilError, match=r"move_by\(distance_m=3\.0\), which must not be repeated"):
             hil.resume(tmp_path / "run")
         assert not calls
+
+
+def test_resume_never_undoes_a_relative_move(lab, tmp_path, monkeypatch):
+    def stop(label, done, total):
+        if label == "first":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hil.run("own_rail:home_then_move", lab, out=tmp_path / "run", progress=stop)
+    calls = []
+    monkeypatch.setattr(resume, "_Emulated", resume._Real)
+    monkeypatch.setattr(
+        sys.modules["own_rail"].RailEmulator, "_start", lambda self: setattr(self, "calls", calls)
+    )
+    assert hil.resume(tmp_path / "run") and not calls
+
+
+def test_a_real_run_with_an_action_is_not_started_afresh(lab, tmp_path, monkeypatch):
+    def stop(label, done, total):
+        if label == "moved":
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hil.run("own_rail:home_then_move", lab, out=tmp_path / "run", progress=stop)
+    with open_writer(tmp_path / "run" / "run.h5", sync=False) as writer:
+        writer.header["target"] = "hardware"
+        writer.note_resumption(overrides=[])
+        writer.commit()
+    monkeypatch.setattr(
+        resume, "open_bench", lambda file, target, **settings: hil.open_bench(file, **settings)
+    )
+    with pytest.raises(hil.HilError, match=r"the run would have to start again, and with it x\.move_by"):
+        hil.resume(tmp_path / "run")
+
+
+def test_the_sentinel_never_undoes_a_relative_move(lab):
+    with hil.open_bench(lab) as bench:
+        bench.devices["x"].move_to(0.0)
+        bench.sentinel.watch(bench.phase_pattern(bench.rng("x").uniform(0, 7, (20, 20)), zoom=8))
+        bench.measure([hil.Command("x", "move_to", 1.0), hil.Command("x", "move_by", 2.0)])
+        bench.sentinel.check()
+        assert hil.emulators_of(bench)["x"].calls[-2:] == [("to", 1.0), ("by", 2.0)]
+
+
+def test_a_users_hazard_is_made_safe_after_a_failure_and_on_closing(lab):
+    with hil.open_bench(lab, overrides={"devices.x.kind": "own_rail:SUPPLY"}) as bench:
+        calls = hil.emulators_of(bench)["x"].calls
+        with pytest.raises(hil.BenchError, match="no good"):
+            bench.run("own_rail:fail")
+        assert calls == [("to", 90.0), ("to", 0.0)]
+        bench.devices["x"].move_to(50.0)
+    assert calls[2:] == [("to", 50.0), ("to", 0.0)]
+
+
+def test_keywords_complex_numbers_and_named_replies_are_recorded(lab, tmp_path):
+    assert hil.run("own_rail:lock_in", lab, out=tmp_path / "run").metrics == {"sum": 5}
+    assert hil.replay(tmp_path / "run").metrics == {"sum": 5}
+
+
+def test_a_users_line_sensor_is_measured_and_guarded(lab):
+    tap = {"kind": "splitter", "branch": ["x"]}
+    path = ["laser", "attenuator", "shutter", "x_tap", *hil.load_bench(lab).table["optics"]["path"][3:]]
+    changes = {"devices.x.kind": "own_rail:LINE", "optics.x_tap": tap, "optics.path": path}
+    with hil.open_bench(lab, overrides=changes) as bench:
+        line, shutter = hil.emulators_of(bench)["x"], bench.names("shutter")[0]
+        line.level = lambda: 1000 * (bench.state.passes_light("laser") and bench.state.passes_light(shutter))
+        bench.lighting.on()
+        bench.sentinel.watch((), "x")
+        spectra = bench.measure([()] * 300, "x")
+        assert spectra.shape == (300, 32) and spectra.mean() == approx(1000, abs=3)
+        line.level = lambda: 500
+        with pytest.raises(hil.BenchError, match="x: the sentinel frame changed"):
+            bench.sentinel.check()
 
 
 def test_an_unmarked_method_is_refused():

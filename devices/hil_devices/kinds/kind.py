@@ -43,7 +43,9 @@ class Kind:
     check: Callable[[str, Any, Any], None] = lambda key, spec, setup: None
     """Raises `InputError` if a spec and a setup do not fit together."""
     make_safe: Callable[[Any], object] | None = None
-    """Called before anything else when a run ends, by the watchdog if need be."""
+    """Called when a run fails and before the device closes, by the watchdog if need be."""
+    closes_safe: bool = False
+    """Whether the contract's `close` makes the device safe by itself."""
     safety_rank: int = 2
     """Devices of a lower rank are opened, made safe and closed first."""
     on_path: bool = True
@@ -58,7 +60,20 @@ class Kind:
 
     def __post_init__(self) -> None:
         self.marks()
+        if self.is_detector:
+            self._complete_detector()
         _BY_SPEC[self.spec] = self
+
+    def _complete_detector(self) -> None:
+        if self.setup is Settings:
+            object.__setattr__(self, "setup", DetectorSetup)
+        if not issubclass(self.setup, DetectorSetup):
+            raise InputError(
+                f"the kind {self.name} is a detector, so its setup must extend hil.DetectorSetup"
+            )
+        for figure in ("bits", "exposure_range_s"):
+            if figure not in self.spec.model_fields and not hasattr(self.spec, figure):
+                raise InputError(f"the kind {self.name} is a detector, so its spec needs `{figure}`")
 
     @property
     def is_detector(self) -> bool:

@@ -79,6 +79,7 @@ LASER = Kind(
     setup=LaserSetup,
     check=_check,
     make_safe=lambda laser: laser.set_emission(False),
+    closes_safe=True,
     safety_rank=0,
     models={"cobolt-04-01": LaserSpec(max_power_w=0.1)},
     wire_driver={"name": "cobolt", "resource": "any"},

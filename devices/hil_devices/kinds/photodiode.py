@@ -6,7 +6,7 @@ from pydantic import Field
 
 from hil_devices.contracts import Detector
 from hil_devices.kinds.conformance import check_detector, check_exposures
-from hil_devices.kinds.kind import DetectorSetup, Kind
+from hil_devices.kinds.kind import Kind
 from hil_devices.settings import Number, Settings
 
 _FEWEST_SAMPLES = 2  # that a converter's clock will take in one go
@@ -51,7 +51,6 @@ PHOTODIODE = Kind(
     "hil_sim.emulation.emulators.photodiode:PhotodiodeEmulator",
     _conforms,
     truth="hil_sim.emulation.truth:PhotodiodeTruth",
-    setup=DetectorSetup,
     ends_path=True,
     models={"photodiode": PhotodiodeSpec()},
     wire_driver={"name": "nidaqmx", "channel": "Dev1/ai0", "trigger": "/Dev1/PFI0"},

@@ -40,6 +40,7 @@ SHUTTER = Kind(
     _conforms,
     truth="hil_sim.emulation.truth:ShutterTruth",
     make_safe=lambda shutter: shutter.set_open(False),
+    closes_safe=True,
     safety_rank=1,
     models={"shutter": ShutterSpec()},
     wire_driver={"name": "shutter", "resource": "any", "open": "OPEN", "close": "CLOSE"},

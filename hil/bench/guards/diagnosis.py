@@ -46,9 +46,9 @@ class Watch:
 def change(before: NDArray, after: NDArray) -> float:
     """The rms difference between two frames, over the first one's standard deviation.
 
-    A detector that gives one number has no deviation, so that number's size is the scale.
+    One number has no deviation and a flat spectrum only noise, so their rms size is the scale.
     """
-    scale = before.std(dtype=float) if before.ndim else abs(float(before))
+    scale = before.std(dtype=float) if before.ndim > 1 else np.sqrt(np.mean(before**2, dtype=float))
     return float(np.sqrt(np.mean((after - before) ** 2, dtype=float)) / max(scale, 1e-9))
 
 
@@ -100,7 +100,7 @@ def diagnose(
     camera, before = watch.camera, watch.frame
     evidence = f"the sentinel frame changed by {change(before, frame):.0%}"
     top = 2 ** state.devices[camera].spec.bits - 1
-    if not before.ndim:  # one number cannot tell the causes apart
+    if before.ndim < 2:  # only an image can tell the causes apart
         cause = lighting.laser_fault() or "The laser is steady, so something has moved or blocks the light"
         return BenchError(f"{camera}: {evidence}. {cause}")
     if brightest_patch(frame) < _GONE_DARK * brightest_patch(before) and lighting.laser_fault():

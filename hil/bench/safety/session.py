@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from hil.bench.safety.shutdown import is_hazard, safest_first, uninterrupted
+from hil.bench.safety.shutdown import is_hazard, make_safe, needs_making_safe, safest_first, uninterrupted
 from hil_devices.errors import DeviceError, SafetyError
 from hil_devices.settings import Spec
 
@@ -32,7 +32,7 @@ class Session:
         self._specs = dict(sorted(specs.items(), key=lambda item: safest_first(item[1])))
         self.devices: dict[str, Any] = {}
         self.left_dark = False
-        """Whether every laser and shutter has been closed, or had never answered."""
+        """Whether every hazard, such as a laser, has been made safe, or had never answered."""
 
     @contextmanager
     def opened(self, openers: Openers) -> Iterator[None]:
@@ -70,7 +70,11 @@ class Session:
         with uninterrupted():
             for name, device in self.devices.items():
                 try:
-                    device.close()
+                    try:
+                        if needs_making_safe(self._specs[name]) and not isinstance(device, Absent):
+                            make_safe(device)
+                    finally:
+                        device.close()
                 except Exception as error:
                     failures[name] = error
             lit = [name for name in failures if is_hazard(self._specs[name])]

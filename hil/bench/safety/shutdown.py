@@ -15,9 +15,9 @@ _SUSPENDING = ("SIGTSTP", "SIGTTIN", "SIGTTOU")
 STOP_SIGNALS = [getattr(signal, name) for name in _ENDING + _SUSPENDING if hasattr(signal, name)]
 
 
-def safest_first(spec: object) -> int:
-    """A sort key: lasers, then shutters, then devices that neither give light nor block it."""
-    return kind_of(spec).safety_rank
+def safest_first(spec: object) -> tuple[int, bool]:
+    """A sort key: lasers, then shutters, then other hazards, then the rest."""
+    return kind_of(spec).safety_rank, not is_hazard(spec)
 
 
 def is_hazard(spec: object) -> bool:
@@ -28,6 +28,11 @@ def is_hazard(spec: object) -> bool:
 def make_safe(device: Any) -> None:
     if action := kind_of(device.spec).make_safe:
         action(device)
+
+
+def needs_making_safe(spec: object) -> bool:
+    """Whether a device would stay a hazard if it were only closed, as a high-voltage supply might."""
+    return is_hazard(spec) and not kind_of(spec).closes_safe
 
 
 @contextmanager

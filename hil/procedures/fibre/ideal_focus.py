@@ -25,7 +25,7 @@ def ideal_shares(
     """The share of a perfect focus's power in its own pixel, at each of `outputs`.
 
     `foci` are frames of real foci there. The share is estimated from the matrix and from the size of speckle
-    grains, and the larger is kept. Both are measured, so a wrong NA in the bench file does not matter.
+    grains, and the larger on average is kept. Both are measured, so a wrong NA in the file does not matter.
     """
     shares, modes = share_from_matrix(tm.matrix, outputs)
     # The matrix has rows for every `stride`th lit pixel, and none for a spot's tails further out.
@@ -33,7 +33,9 @@ def ideal_shares(
     frames = _even_speckle(link, int(np.clip(_GRAINS / modes, *_FRAMES)))
     points, radius_px = np.argwhere(link.outputs)[outputs], link.light.diameter_px / 2
     centre = link.calibration.core_centre_px
-    shares = np.maximum(shares, share_from_speckle(frames, centre, radius_px, link.light.bandwidth, points))
+    from_speckle = share_from_speckle(frames, centre, radius_px, link.light.bandwidth, points)
+    # Compare sums: the larger of two noisy figures at each point would be too large on average.
+    shares *= max(1.0, from_speckle.sum() / shares.sum())
     return binned_share(shares, link.bench.view().binning)
 
 

@@ -39,8 +39,9 @@ class LitChecks:
         for camera in bench.names("camera"):
             yield f"{camera}_sees_light", partial(self._camera_sees_light, camera)
             yield f"{camera}_is_linear", partial(self._camera_is_linear, camera)
-        for photodiode in bench.names("photodiode"):
-            yield f"{photodiode}_sees_light", partial(self._photodiode_sees_light, photodiode)
+        for detector in bench.file.detectors:
+            if detector not in bench.names("camera"):
+                yield f"{detector}_sees_light", partial(self._detector_sees_light, detector)
         if bench.names("camera"):
             for panel in self._patterns:
                 yield f"{panel}_changes_light", partial(self._panel_changes_light, panel)
@@ -78,10 +79,10 @@ class LitChecks:
             )
         return f"{power_w:.3g} W of a possible {most_w:.3g} W"
 
-    def _photodiode_sees_light(self, name: str) -> str:
+    def _detector_sees_light(self, name: str) -> str:
         """The guards refuse a dark or a saturated reading."""
         (counts,) = self._bench.measure([list(self._patterns.values())], name)
-        return f"{counts / self._bench.snapshots.dark(name).room:.1%} of its range"
+        return f"{counts.max() / self._bench.snapshots.dark(name).room:.1%} of its range"
 
     def _camera_sees_light(self, name: str) -> str:
         exposure_s = auto_expose(self._bench, [list(self._patterns.values())], name)

@@ -92,7 +92,7 @@ class Player:
         try:
             for device, method, arguments, reply in settings.values():
                 self._forced_reply = (reply,)
-                getattr(devices[device], method)(*arguments.values())
+                getattr(devices[device], method)(**arguments)
         finally:
             self._forced_reply = None
 
