@@ -77,8 +77,6 @@ class CoreOnPanel(Fact):
     """The footprint of a fibre's core on the panel that feeds it."""
 
     centre_px: tuple[float, float]
-    width_ratio: Positive = 1.0
-    """Its width over the bench file's."""
 
 
 class CoreOnCamera(Fact):

@@ -28,9 +28,8 @@ def _on_a_fibre_bench(bench: Bench, kind: type[Fact], device: str) -> None:
         survey.ensure()
     elif (kind, device) == (Crosstalk, panel.name) and isinstance(panel, SlmPanel):
         survey.ensure()
-        link = FibreLink(bench)
-        panel.input_px = link.input_px
-        bench.calibration.run_step("crosstalk", lambda: measure_crosstalk(bench, panel, link.region))
+        region = FibreLink(bench).region
+        bench.calibration.run_step("crosstalk", lambda: measure_crosstalk(bench, panel, region))
     elif (kind, device) == (Matrix, panel.name):
         from hil.procedures.fibre.measure import matrix_options, measure_matrix
 

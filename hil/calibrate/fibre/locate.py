@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from hil.bench.bench import Bench
-from hil.bench.facts import CoreOnPanel
-from hil.bench.patterns import Pattern, Step
+from hil.bench.patterns import Pattern, SlmPattern, Step
 from hil.benchfile.footprint import footprint
 from hil.calibrate.exposure import auto_expose
 from hil_devices.contracts import Region
@@ -27,6 +26,8 @@ _MOST_SHIFT_PX = 2  # that the core may seem to move when the window is cropped
 _LEAST_RESPONSE = 4  # times the noise, for a band to count as changing the frame
 _BACKGROUND = 0.1  # of the largest response, which is taken off every band's
 _SEARCH_REACH = 0.7  # of the core's diameter, on each side of the middle, for the finer bands
+_COMB_PX = 4  # scaling to 125, 150 or 175% repeats every four columns
+_LEAST_COMB = 0.6  # the dimmest comb's light, over the brightest's
 _LEAST_BEAM, _MOST_BEAM = 0.85, 1.15  # the width that feeds the fibre, over the bench file's
 
 
@@ -85,7 +86,7 @@ def frame_core(bench: Bench, camera: str, speckles: Sequence[Step]) -> None:
 
 def find_beam(
     bench: Bench, panel: str, base: Pattern, disturb: Callable[[tuple[slice, ...]], Pattern]
-) -> CoreOnPanel:
+) -> tuple[float, float]:
     """The panel pixel that feeds the middle of the fibre: where a changed band changes the frame most.
 
     Args:
@@ -114,11 +115,35 @@ def find_beam(
         spread = np.average(((edges[:-1] + edges[1:] - 1) / 2 - middle) ** 2, weights=weights)
         widths_px.append(4 * math.sqrt(spread))  # a disc's diameter is four standard deviations
     if not _LEAST_BEAM < (ratio := np.mean(widths_px) / diameter_px) < _MOST_BEAM:
+        if isinstance(base, SlmPattern):
+            check_not_rescaled(bench, panel, base.region)
         bench.notes.append(
             f"{panel}: the fibre takes light from an area {ratio:.2f} times as wide as the bench file gives. "
             "Check the desktop's scaling, the beam's width and the magnification."
         )
-    return CoreOnPanel(centre_px=(centre[0], centre[1]), width_ratio=max(round(float(ratio), 3), 0.01))
+    return centre[0], centre[1]
+
+
+def check_not_rescaled(bench: Bench, slm: str, region: Region) -> None:
+    """Tell a desktop that rescales patterns from a wrong magnification.
+
+    Flipping every fourth column scatters the same light out of the fibre, whichever column comes first.
+    Unless patterns are rescaled: then some columns are shown wider than others.
+    """
+    bits = bench.devices[slm].spec.bits
+    codes = np.zeros((_COMB_PX, *region.shape), np.min_scalar_type(2**bits - 1))
+    for first in range(_COMB_PX):
+        codes[first, :, first::_COMB_PX] = 2 ** (bits - 1)
+    combs = [SlmPattern(each, region, slm) for each in codes]
+    with bench.keeping_view():
+        auto_expose(bench, combs)
+        totals = bench.measure(combs).sum(axis=(1, 2))
+    if totals.min() < _LEAST_COMB * totals.max():
+        raise BenchError(
+            f"{slm}: its patterns are rescaled: moving a fine comb by a pixel or two changes the light by "
+            f"{1 - totals.min() / totals.max():.0%}. Set that screen's scaling to 100% and its resolution "
+            "to the panel's own"
+        )
 
 
 def _unexplained(steady: NDArray, frame: NDArray) -> float:

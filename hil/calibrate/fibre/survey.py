@@ -108,9 +108,8 @@ class FibreSurvey(Survey):
         core_centre, core_diameter = find_spot(mean, 0.5 / footprint(bench.file, camera).bandwidth)
         bench.on_progress("Calibrating", 2, _STAGES)
 
-        beam = find_beam(bench, panel.name, base, lambda where: panel.opposed(base, where))
-        store.put(panel.name, beam)
-        beam_centre = beam.centre_px
+        beam_centre = find_beam(bench, panel.name, base, lambda where: panel.opposed(base, where))
+        store.put(panel.name, CoreOnPanel(centre_px=beam_centre))
         bench.on_progress("Calibrating", 3, _STAGES)
 
         if self._is_slm and self._setup.gamma_table:

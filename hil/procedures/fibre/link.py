@@ -16,8 +16,6 @@ from hil.calibrate.fibre.survey import FibreSurvey, measured_light
 from hil_devices.contracts import Region
 from hil_devices.errors import BenchError
 
-_WIDTH_ERROR = 0.1  # of the core's measured width on the panel; within it, the bench file's stands
-_FOLLOWED = (0.7, 1.4)  # further from the file's width, the cause is more likely the beam than the scale
 _WINDOW_STEP_PX = 4  # calibration places the camera's window on multiples of this
 
 
@@ -30,18 +28,8 @@ class FibreLink:
         self.panel = panel = fibre_panel(bench)
         self.calibration = calibration = bench.calibration.require(CoreOnCamera, bench.camera.name)
         beam = bench.calibration.require(CoreOnPanel, panel.name)
-        diameter_px, ratio = (
-            footprint(bench.file, panel.name).diameter_px,
-            np.clip(beam.width_ratio, *_FOLLOWED),
-        )
-        # A wrong magnification, or a desktop that rescales patterns, changes the core's size on the panel.
-        # A smaller core takes finer detail, and a larger one more of the panel.
-        if ratio < 1 - _WIDTH_ERROR and bench.file.calibration.input_px is None:
-            panel.input_px = max(1, round(panel.input_px * ratio))
-        elif ratio > 1 + _WIDTH_ERROR:
-            diameter_px *= ratio
         self.input_px = panel.input_px
-        self.inputs_across = diameter_px / self.input_px
+        self.inputs_across = footprint(bench.file, panel.name).diameter_px / self.input_px
         # One extra input across, so that inputs which the core covers only in part are included.
         across = self.inputs_across + 1
         side = math.ceil(across)
@@ -87,10 +75,7 @@ class FibreLink:
         middle = (region.top + (region.height - 1) / 2, region.left + (region.width - 1) / 2)
         row, column = np.add(old.core_centre_px, old.window[:2]) - window[:2]
         moved = {"window": tuple(window), "core_centre_px": (float(row), float(column))}
-        store.put(
-            self.panel.name,
-            store.require(CoreOnPanel, self.panel.name).model_copy(update={"centre_px": middle}),
-        )
+        store.put(self.panel.name, CoreOnPanel(centre_px=middle))
         store.put(self.bench.camera.name, old.model_copy(update=moved))
         store.discard(Matrix, self.panel.name)
         return calibrated_link(self.bench)

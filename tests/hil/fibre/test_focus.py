@@ -120,9 +120,13 @@ def test_the_core_is_scored_at_its_measured_size(monkeypatch, factor):
         )
 
 
-@pytest.mark.parametrize("factor", [0.85, 1.15])
-def test_the_inputs_follow_the_core_as_it_was_measured_on_the_panel(monkeypatch, factor):
-    result, truth = focus_and_truth(
-        monkeypatch, {}, {"optics.input_relay.magnification": 0.01953125 * factor}
-    )
-    assert 0.85 < truth < 0.98 and result.metrics["power_ratio"] == approx(truth, abs=0.02)
+@pytest.mark.parametrize(("factor", "passes"), [(0.85, True), (1.15, True), (1.3, False)])
+def test_a_wrong_magnification_before_the_fibre_is_scored_truly(monkeypatch, factor, passes):
+    wrong = {"optics.input_relay.magnification": 0.01953125 * factor}
+    result, truth = focus_and_truth(monkeypatch, {}, wrong)
+    assert result.passed == passes and result.metrics["power_ratio"] == approx(truth, abs=0.02)
+
+
+def test_a_desktop_that_rescales_from_the_start_is_named():
+    with pytest.raises(hil.BenchError, match="slm: its patterns are rescaled"):
+        hil.run("focus", "fibre-small", overrides={"faults": [{"name": "rescaled-pattern", "frame": 0}]})
