@@ -46,9 +46,9 @@ class Watch:
 def change(before: NDArray, after: NDArray) -> float:
     """The rms difference between two frames, over the first one's standard deviation.
 
-    One number has no deviation and a flat spectrum only noise, so their rms size is the scale.
+    A detector that gives one number has no deviation, so that number's size is the scale.
     """
-    scale = before.std(dtype=float) if before.ndim > 1 else np.sqrt(np.mean(before**2, dtype=float))
+    scale = before.std(dtype=float) if before.ndim else abs(float(before))
     return float(np.sqrt(np.mean((after - before) ** 2, dtype=float)) / max(scale, 1e-9))
 
 
