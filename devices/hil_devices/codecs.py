@@ -10,12 +10,13 @@ from hil_devices.errors import InputError
 
 TAU = 2 * np.pi
 PHASE_STEPS = 2**16
+CODE_COUNTS = (2**8, 2**10, 2**12, 2**16)
 
 Schedule = Literal["binary", "equal"]
 
 
 class GammaTable:
-    """The phase that each code gives, and the nearest code for any phase.
+    """The phase that each code gives, rising or falling, and the nearest code for any phase.
 
     One rounding rule: a phase is rounded to a 65,536th of a turn, and takes the code whose phase is nearest
     around the circle. Codes beyond the first full turn go unused: they would only widen the steps at a wrap.
@@ -23,9 +24,10 @@ class GammaTable:
 
     def __init__(self, phase_rad: ArrayLike) -> None:
         self.phase_rad = np.array(phase_rad, dtype=np.float64)
-        if self.phase_rad.shape not in ((256,), (1024,)) or not np.isfinite(self.phase_rad).all():
+        if self.phase_rad.shape not in [(n,) for n in CODE_COUNTS] or not np.isfinite(self.phase_rad).all():
             raise InputError(
-                f"a gamma table needs 256 or 1024 finite phases, not an array of shape {self.phase_rad.shape}"
+                "a gamma table needs 256, 1024, 4096 or 65536 finite phases, "
+                f"not an array of shape {self.phase_rad.shape}"
             )
         travel = np.abs(self.phase_rad - self.phase_rad[0])
         usable = np.flatnonzero(np.maximum.accumulate(travel) < TAU)

@@ -13,6 +13,7 @@ from hil.files.choices import ask
 from hil.files.gamma_checks import check_response
 from hil.files.tables import TextTable, encoding_advice, read_table
 from hil.files.units import unit_of
+from hil_devices.codecs import CODE_COUNTS
 from hil_devices.errors import InputError
 from hil_devices.kinds.slm import CurveKind
 
@@ -25,7 +26,6 @@ PHASE_UNITS: dict[str, CurveKind] = {
     **dict.fromkeys(["waves", "turns", "cycles", "λ", "lambda"], "phase-waves"),
 }
 
-_CODE_COUNTS = (256, 1024)
 _PHASE_WORDS, _POWER_WORDS = "phase|retard", "power|intensity"
 _DECIBELS = {"db": True, "dbm": True}
 # The widest step between greys, as a share of the codes: in a coarse table, and as a hole in a finer one.
@@ -99,7 +99,7 @@ def read_curve(path: Path | str, kind: CurveKind | None = None, key: str | None 
 def read_gamma(
     path: Path | str, kind: CurveKind | None = None, key: str | None = None
 ) -> NDArray[np.float64]:
-    """The phase of each of an SLM's 256 or 1024 codes, from a phase curve or a grating sweep."""
+    """The phase of each of an SLM's codes, from a phase curve or a grating sweep."""
     return read_curve(path, kind, key).phase_rad()
 
 
@@ -136,7 +136,7 @@ def _names_values(name: str) -> bool:
 def _is_one_column_of_decimals(table: TextTable) -> bool:
     """A line such as 0,0051 is two whole numbers only if greys are among them, which would list the codes."""
     rows = len(table.lines)
-    if table.delimiter != "," or len(table.columns) != 2 or rows not in _CODE_COUNTS:
+    if table.delimiter != "," or len(table.columns) != 2 or rows not in CODE_COUNTS:
         return False
     if not all(re.fullmatch(r"[-−]?\d*([eE][-+]?\d+)?", cell) for column in table.columns for cell in column):
         return False
@@ -182,7 +182,7 @@ def _curve(path: Path, columns: list[NDArray], label: str, kind: CurveKind | Non
 def _against_grey(path: Path, columns: list[NDArray], label: str) -> tuple[NDArray, NDArray]:
     """The greys in rising order, and their values."""
     values = columns[-1]
-    if len(columns) == 1 and len(values) not in _CODE_COUNTS:
+    if len(columns) == 1 and len(values) not in CODE_COUNTS:
         raise InputError(
             f"{path} has {len(values)} values under {label!r} and no grey column: "
             "it is truncated, or needs one"
@@ -203,13 +203,15 @@ def _against_grey(path: Path, columns: list[NDArray], label: str) -> tuple[NDArr
 
 
 def _codes(greys: NDArray) -> int:
-    return 256 if greys[-1] <= 256 else 1024
+    return next((count for count in CODE_COUNTS if greys[-1] <= count), CODE_COUNTS[-1])
 
 
 def _problem_with(greys: NDArray) -> str | None:
     steps, codes = np.diff(greys), _codes(greys)
-    if len(greys) < 2 or greys[0] != 0 or greys[-1] > 1024:
-        return f"has greys from {greys[0]:g} to {greys[-1]:g}: they must run from 0 to 255 or 1023"
+    if len(greys) < 2 or greys[0] != 0 or greys[-1] > codes:
+        return (
+            f"has greys from {greys[0]:g} to {greys[-1]:g}: they must run from 0 to 255, 1023, 4095 or 65535"
+        )
     if not steps.all():
         return f"lists grey {greys[np.argmin(steps)]:g} more than once"
     # A table may thin out gradually. A hole is far wider than the steps on both sides of it.

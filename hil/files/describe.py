@@ -17,6 +17,7 @@ from hil.files.matrices import chosen_key, read_matrix
 from hil.files.matrix_table import holds_complex
 from hil.files.power_log import PowerLog, is_power_log, log_from_table, read_power_log
 from hil.files.tables import read_table, read_text
+from hil_devices.codecs import CODE_COUNTS
 from hil_devices.errors import InputError
 from hil_devices.kinds.slm import CurveKind
 from hil_models.calibration.photon_transfer import fit_photon_transfer
@@ -106,7 +107,7 @@ def _stored_array(file: ArrayFile, key: str | None) -> Facts:
             facts["note"] = f"shown as grey, which serves as an image but not as a measurement: {error}"
     elif "TIFF" in file.form and array.dtype.kind == "u":
         facts |= _depth(file.path, array)
-    elif array.dtype.kind == "f" and array.shape in ((256,), (1024,)):
+    elif array.dtype.kind == "f" and array.shape in [(count,) for count in CODE_COUNTS]:
         try:
             facts |= _curve(read_curve(file.path, key=key))
         except InputError as error:

@@ -36,7 +36,9 @@ def test_curved_table_matches_the_inverse_of_its_law():
     ]
 
 
-@pytest.mark.parametrize(("bits", "dtype"), [(8, np.uint8), (10, np.uint16)])
+@pytest.mark.parametrize(
+    ("bits", "dtype"), [(8, np.uint8), (10, np.uint16), (12, np.uint16), (16, np.uint16)]
+)
 def test_every_level_survives_the_round_trip(bits, dtype):
     table, codes = GammaTable.linear(bits), np.arange(2**bits, dtype=dtype)
     for turns in (-1, 0, 3):
@@ -47,6 +49,16 @@ def test_every_level_survives_the_round_trip(bits, dtype):
 
 def test_a_falling_table_is_followed():
     assert GammaTable(-np.arange(256) * STEP).encode([np.pi / 2]).tolist() == [192]
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+@pytest.mark.parametrize("stroke_pi", [1.6, -1.6, 4.5, -4.5])
+def test_any_stroke_gives_the_nearest_phase_in_its_first_turn(bits, stroke_pi):
+    phase = stroke_pi * np.pi * (np.arange(2**bits) / 2**bits) ** 1.6
+    wanted = np.linspace(-7, 7, 15)
+    errors = np.abs((phase[np.abs(phase) < TAU] - wanted[:, None] + np.pi) % TAU - np.pi)
+    chosen = errors[np.arange(len(wanted)), GammaTable(phase).encode(wanted)]
+    assert chosen == pytest.approx(errors.min(axis=1), abs=TAU / 2**16)
 
 
 def test_planes_match_vectors_worked_by_hand():
@@ -72,7 +84,7 @@ def test_greys_round_to_the_nearest_level():
 @pytest.mark.parametrize(
     ("call", "words"),
     [
-        (lambda: GammaTable(np.zeros(100)), "256 or 1024"),
+        (lambda: GammaTable(np.zeros(100)), "256, 1024, 4096 or 65536"),
         (lambda: GammaTable.linear().encode([np.nan]), "NaN"),
         (lambda: plane_weights(6), "6 grey levels"),
         (lambda: grey_to_planes(np.array([[8]]), 8), "0 to 7"),

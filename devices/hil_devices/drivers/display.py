@@ -15,7 +15,7 @@ from hil_devices.drivers import window
 from hil_devices.drivers.options import DisplayOptions
 from hil_devices.drivers.planes import is_binary_weighted, pack_planes, shares_of, whole_weights
 from hil_devices.drivers.support import OPENING_TIMEOUT_S, Worker, closed_on_failure
-from hil_devices.errors import DeviceError, OutOfRangeError
+from hil_devices.errors import DeviceError, InputError, OutOfRangeError
 from hil_devices.kinds.dmd import DmdSpec, check_planes
 from hil_devices.kinds.slm import SlmSpec, check_codes
 
@@ -76,6 +76,11 @@ class Display:
 
 class DisplaySlm(Display):
     def __init__(self, name: str, spec: SlmSpec, options: DisplayOptions, clock: Clock) -> None:
+        if spec.bits > 10:
+            raise InputError(
+                f"{name}: the display driver sends codes of 8 or 10 bits, not {spec.bits}. "
+                "Run the panel in its 8-bit mode with `bits = 8`, or use the slmsuite driver"
+            )
         self.spec = spec
         super().__init__(name, spec.shape, spec.refresh_hz, options)
 

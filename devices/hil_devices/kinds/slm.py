@@ -30,7 +30,7 @@ class SlmSpec(Settings):
     """Rows and columns."""
     pitch_m: PixelPitch
     """Distance between pixel centres."""
-    bits: Literal[8, 10] = 8
+    bits: Literal[8, 10, 12, 16] = 8
     """Width of a code."""
     refresh_hz: Annotated[Number, Field(ge=1, le=1e5)] = 60.0
     """Video frames a second."""
@@ -78,7 +78,7 @@ def _conforms(slm: PhaseModulator) -> None:
     slm.show(codes, region)
     expect((codes == levels - 1).all(), "show() leaves the caller's array alone")
     slm.show(np.zeros(slm.spec.shape[::-1], np.uint8).T, Region(0, 0, *slm.spec.shape))
-    refuses(slm, "a code above the top level", slm.show, codes + 1, region)
+    refuses(slm, "a code above the top level", slm.show, codes.astype(np.uint32) + 1, region)
     refuses(slm, "phases in place of codes", slm.show, codes / levels, region)
     refuses(slm, "codes of the wrong shape", slm.show, codes.T, region)
     refuses(slm, "a region off the panel", slm.show, codes, region._replace(left=region.left + 1))

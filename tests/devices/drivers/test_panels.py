@@ -9,7 +9,7 @@ from hil_devices.clock import WallClock
 from hil_devices.codecs import grey_to_planes
 from hil_devices.contracts import Region
 from hil_devices.drivers.registry import open_driver, parse_driver
-from hil_devices.errors import DeviceError, OutOfRangeError
+from hil_devices.errors import DeviceError, InputError, OutOfRangeError
 from hil_devices.kinds.slm import SlmSpec
 
 pytestmark = pytest.mark.wire
@@ -34,8 +34,9 @@ def noise(*shape):
     return np.random.default_rng(shape).random(shape) < 0.5
 
 
-@pytest.mark.parametrize("bits", [8, 10])
-@pytest.mark.parametrize("driver", ["display", "slmsuite"])
+@pytest.mark.parametrize(
+    ("driver", "bits"), [("display", 8), ("display", 10), ("slmsuite", 8), ("slmsuite", 12), ("slmsuite", 16)]
+)
 def test_every_slm_level_arrives(emulator, connect, drive, driver, bits):
     panel = emulator("slm", bits=bits)
     slm = drive(connect(panel, driver))
@@ -51,6 +52,11 @@ def test_video_colours_follow_the_panels_layouts(emulator, connect, drive):
         connected = connect(emulator("slm", bits=bits), "display")
         drive(connected).show(np.array([[code]], np.uint16), Region(2, 3, 1, 1))
         assert connected.instrument.pixels[2, 3, ::-1].tolist() == red_green_blue
+
+
+def test_a_video_port_refuses_a_depth_whose_layout_is_unknown(emulator, connect, drive):
+    with pytest.raises(InputError, match="8 or 10 bits, not 12"):
+        drive(connect(emulator("slm", bits=12), "display"))
 
 
 def test_two_video_panels_at_once(emulator, connect, drive):

@@ -134,6 +134,14 @@ def test_real_strokes_are_accepted_rising_or_falling(saved, stroke_pi):
     assert hil.read_gamma(saved("Grey,Phase (rad)", GREYS, phase)) == pytest.approx(phase, abs=1e-5)
 
 
+@pytest.mark.parametrize(("codes", "step"), [(4096, 1), (65536, 257)])
+def test_a_deep_panel_has_a_phase_for_every_code(saved, codes, step):
+    greys = np.arange(codes)
+    phase = -7 * (greys / codes) ** 1.3
+    path = saved("Grey,Phase (rad)", greys[::step], phase[::step])
+    assert hil.read_gamma(path) == pytest.approx(phase, abs=1e-3)
+
+
 NOISE = np.random.default_rng(0).normal(0, 0.2, 256)
 IMPOSSIBLE = {
     "noise alone": (NOISE, "turned back"),
