@@ -115,6 +115,29 @@ def lab(tmp_path):
     return path
 
 
+def interrupt(scenario, lab, at):
+    """Stop a recorded run as it reports the progress label `at`, and give its folder."""
+
+    def stop(label, done, total):
+        if label == at:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        hil.run(f"own_rail:{scenario}", lab, out=lab.parent / "run", progress=stop)
+    return lab.parent / "run"
+
+
+def resume_as_if_real(monkeypatch):
+    """Have emulators resumed as real devices are: opened afresh, with only their settings back.
+
+    Gives the list that the rail's moves go to from now on.
+    """
+    calls, rail = [], sys.modules["own_rail"].RailEmulator
+    monkeypatch.setattr(resume, "_Emulated", resume._Real)
+    monkeypatch.setattr(rail, "_start", lambda self: setattr(self, "calls", calls))
+    return calls
+
+
 def test_a_power_in_a_step_is_waited_for_and_survives_a_retry_and_the_sentinel():
     powers_w = np.tile([0.05, 0.02, 0.02, 0.035], 70)
     steps = [[hil.Command("laser", "set_power", w)] if w != 0.05 or n else [] for n, w in enumerate(powers_w)]
@@ -160,53 +183,28 @@ def test_a_reply_that_is_an_array_is_recorded_whole(lab, tmp_path):
 
 
 @pytest.mark.parametrize("stop_at", ["first", "moved"])
-def test_resume_never_repeats_a_relative_move(lab, tmp_path, monkeypatch, stop_at):
-    """Emulators take the path of real devices, which are opened afresh and get only their settings back."""
-
-    def stop(label, done, total):
-        if label == stop_at:
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        hil.run("own_rail:scan", lab, out=tmp_path / "run", progress=stop)
-    calls, last_block = [], resume._last_block
-    monkeypatch.setattr(resume, "_Emulated", resume._Real)
-    monkeypatch.setattr(
-        sys.modules["own_rail"].RailEmulator, "_start", lambda self: setattr(self, "calls", calls)
-    )
+def test_resume_never_repeats_a_relative_move(lab, monkeypatch, stop_at):
+    folder = interrupt("scan", lab, stop_at)
+    calls, last_block = resume_as_if_real(monkeypatch), resume._last_block
     monkeypatch.setattr(resume, "_last_block", lambda record, file, is_real: last_block(record, file, True))
     if stop_at == "first":
-        assert hil.resume(tmp_path / "run")
+        assert hil.resume(folder)
         assert calls == [("to", 2.0), ("by", 3.0)]
     else:
         with pytest.raises(hil.HilError, match=r"move_by\(distance_m=3\.0\), which must not be repeated"):
-            hil.resume(tmp_path / "run")
+            hil.resume(folder)
         assert not calls
 
 
-def test_resume_never_undoes_a_relative_move(lab, tmp_path, monkeypatch):
-    def stop(label, done, total):
-        if label == "first":
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        hil.run("own_rail:home_then_move", lab, out=tmp_path / "run", progress=stop)
-    calls = []
-    monkeypatch.setattr(resume, "_Emulated", resume._Real)
-    monkeypatch.setattr(
-        sys.modules["own_rail"].RailEmulator, "_start", lambda self: setattr(self, "calls", calls)
-    )
-    assert hil.resume(tmp_path / "run") and not calls
+def test_resume_never_undoes_a_relative_move(lab, monkeypatch):
+    folder = interrupt("home_then_move", lab, "first")
+    calls = resume_as_if_real(monkeypatch)
+    assert hil.resume(folder) and not calls
 
 
-def test_a_real_run_with_an_action_is_not_started_afresh(lab, tmp_path, monkeypatch):
-    def stop(label, done, total):
-        if label == "moved":
-            raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        hil.run("own_rail:home_then_move", lab, out=tmp_path / "run", progress=stop)
-    with open_writer(tmp_path / "run" / "run.h5", sync=False) as writer:
+def test_a_real_run_with_an_action_is_not_started_afresh(lab, monkeypatch):
+    folder = interrupt("home_then_move", lab, "moved")
+    with open_writer(folder / "run.h5", sync=False) as writer:
         writer.header["target"] = "hardware"
         writer.note_resumption(overrides=[])
         writer.commit()
@@ -214,7 +212,7 @@ def test_a_real_run_with_an_action_is_not_started_afresh(lab, tmp_path, monkeypa
         resume, "open_bench", lambda file, target, **settings: hil.open_bench(file, **settings)
     )
     with pytest.raises(hil.HilError, match=r"the run would have to start again, and with it x\.move_by"):
-        hil.resume(tmp_path / "run")
+        hil.resume(folder)
 
 
 def test_the_sentinel_never_undoes_a_relative_move(lab):
