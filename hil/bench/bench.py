@@ -85,7 +85,7 @@ class Bench:
         self.ask = self.acquirer.ask
         self.lighting = Lighting(self.state, self.ask)
         self.sender.after_command = self.lighting.wait_for
-        self.snapshots = Snapshots(views, self.acquirer, self.lighting)
+        self.snapshots = Snapshots(self.file, views, self.sender, self.acquirer, self.lighting)
         self.sentinel = Sentinel(self.state, views, self.sender, self.acquirer, self.lighting, self.snapshots)
         for name, entry in file.devices.items():
             if entry.kind in self.UNCALIBRATED_SETTLE_S:

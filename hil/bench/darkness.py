@@ -14,6 +14,7 @@ DARK_LEVEL = 0.004
 _NOISE_SIGMAS = 8  # beyond the largest draw of a 20-megapixel frame, and its dark frame's own noise
 _HOT_LEVEL = 0.004  # of the full scale, above the other pixels
 _MOST_DARK = 0.9
+_CLIPPED_RMS = 0.584  # of normal noise whose lower half is cut off
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Darkness:
                 f"{camera}: the dark frame is saturated: it reads {level:.0f} of {top} with the light off. "
                 "Shield the camera from the room's light, and check its black level and the shutter"
             )
-        noise = float(np.sqrt(pixels[sample].var(axis=0, ddof=1).mean()))
+        noise = noise_of(pixels[sample])
         # Stray light can be uneven, so a hot pixel is one that stands above its own neighbours.
         sound = mean - cv2.medianBlur(mean, 3) <= max(_HOT_LEVEL * top, _NOISE_SIGMAS * noise)
         return cls(mean.reshape(shape), (sound & (mean < top)).reshape(shape), top, top - level, noise)
@@ -68,6 +69,12 @@ class Darkness:
             return True
         signal = self.signal(frame)
         return signal.max() > self.faintest or brightest_patch(signal) > DARK_LEVEL * self.top
+
+
+def noise_of(repeats: NDArray) -> float:
+    """A pixel's rms noise over frames of one scene, with the half that a black level of 0 cuts off."""
+    noise = float(np.sqrt(repeats.var(axis=0, ddof=1).mean()))
+    return noise if np.mean(repeats == 0) < 0.4 else noise / _CLIPPED_RMS
 
 
 def _as_images(pixels: NDArray) -> NDArray:

@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import takewhile
 
 from hil.bench.state import BenchState
+from hil.benchfile import BenchFile
 from hil_devices.errors import BenchError, InputError, SafetyError
-from hil_devices.kinds.laser import Laser
+from hil_devices.kinds.laser import Laser, is_by_hand
 from hil_sim.layout.parts import Reference, Splitter
 
 _WARM = 0.02  # share of its setpoint by which a warm laser may still fall short
@@ -17,6 +18,22 @@ _OFF = 0.01  # share of its setpoint below which a laser counts as off
 _MOST_DEVIATION = 0.1  # share of its setpoint by which a running laser may stray
 
 
+def _has_main_shutter(file: BenchFile) -> bool:
+    """Whether one shutter blocks all the light."""
+    # Light leaves the path at a branch, and at the first panel for the reference arm.
+    branches = [name for name, part in file.parts_of(Splitter).items() if part.branch]
+    forks = {*branches, *file.names("dmd"), *file.names("slm")}
+    return bool(set(takewhile(lambda name: name not in forks, file.path)) & set(file.names("shutter")))
+
+
+def left_on_warning(file: BenchFile) -> str | None:
+    """What to tell the user at the end, on a bench that cannot be left dark."""
+    by_hand = [name for name, entry in file.devices.items() if is_by_hand(entry.spec)]
+    if not by_hand or _has_main_shutter(file):
+        return None
+    return f"THE LASER IS STILL ON, and no shutter blocks it: switch {', '.join(by_hand)} off by hand."
+
+
 class Lighting:
     def __init__(self, state: BenchState, ask: Callable[[Callable[[], float]], float]) -> None:
         """`ask` takes a reading, again if the reply is late."""
@@ -24,6 +41,12 @@ class Lighting:
         self.arms = [part.shutter for part in self._file.parts_of(Reference).values()]
         """The shutters of the reference arms."""
         self._shutters = [name for name in self._file.names("shutter") if name not in self.arms]
+        lasers = [self._file.devices[name] for name in self._file.names("laser")[:1]]
+        self.by_hand = any(laser.spec.by_hand for laser in lasers)
+        """Whether the laser is on throughout, out of the harness's reach."""
+        self._has_monitor = not self.by_hand and not any(
+            laser.driver and laser.driver.name == "manual" for laser in lasers
+        )
         self._warm_at: int | None = None
         """How many commands the laser had had when it was last seen at its power."""
         self._reached_w = 0.0
@@ -50,6 +73,8 @@ class Lighting:
 
     def laser_fault(self) -> str | None:
         """What the laser's own monitor has to say, if its power is not what was set."""
+        if self.by_hand:
+            return None
         name, setpoint_w, power_w = (
             self._laser.name,
             self.setpoint_w or 0.0,
@@ -61,14 +86,26 @@ class Lighting:
             return f"{name} gives {power_w:.3g} W, not {setpoint_w:.3g} W: check its controller"
         return None
 
+    def cause(self, otherwise: str) -> str:
+        """Why the light has changed: the laser, or else `otherwise`."""
+        if fault := self.laser_fault():
+            return fault
+        if self._has_monitor:
+            return f"The laser is steady, so {otherwise}"
+        return f"The laser cannot be read: check by hand that it is on and steady. If it is, {otherwise}"
+
     def on(self) -> None:
         """Start the laser, wait for its power and open the shutters, as far as that is still to do."""
-        for name in self.arms:
-            self._move(name, bool(self._state.last_applied(name, "set_open")))
+        self._set_arms()
         with self.about_to_open():
             self.start_laser()
         for name in self._shutters:
             self._move(name, True)
+
+    def _set_arms(self) -> None:
+        """A reference arm is closed unless someone has opened it."""
+        for name in self.arms:
+            self._move(name, bool(self._state.last_applied(name, "set_open")))
 
     def start_laser(self) -> None:
         """Have the laser emit, and wait for its power, unless it has had no command since it last did."""
@@ -103,8 +140,13 @@ class Lighting:
         return [] if self.turning_on.is_set() else shut
 
     def off(self) -> None:
+        """Stop the laser. If it is switched by hand, close what shutters there are."""
         self._reached_w = 0.0
-        self._laser.set_emission(False)
+        if self.by_hand:
+            self._close_shutters()
+            self._set_arms()
+        else:
+            self._laser.set_emission(False)
 
     def _reach_power(self) -> None:
         """At the power last set, or else the bench file's."""
@@ -115,7 +157,7 @@ class Lighting:
         )
         laser.set_emission(True)
         deadline_s = clock.now() + laser.spec.warm_up_s + 1
-        while (
+        while not self.by_hand and (
             not (1 - _WARM) * setpoint_w <= (power_w := self._ask(laser.read_power)) <= _EXCESS * setpoint_w
         ):
             is_late = clock.now() > deadline_s
@@ -137,21 +179,31 @@ class Lighting:
         if self._state.applied(shutter, "set_open") != is_open:
             self._state.devices[shutter].set_open(is_open)
 
+    def can_darken(self, detector: str) -> bool:
+        """Whether anything can keep the light from a detector."""
+        return not self.by_hand or any(
+            name in self._shutters for name, _ in self._file.layout.route(detector)
+        )
+
     def darken(self) -> None:
         """Block the light until `on`: by a shutter if one will do, which spares the laser a warm-up."""
-        # Light leaves the path at a branch, and at the first panel for the reference arm.
-        branches = [name for name, part in self._file.parts_of(Splitter).items() if part.branch]
-        forks = {*branches, *self._file.names("dmd"), *self._file.names("slm")}
-        leading = takewhile(lambda name: name not in forks, self._file.path)
-        if not set(leading) & set(self._shutters):
+        if self.by_hand and not self._shutters:
+            raise InputError(
+                f"nothing can block the light: {self._laser.name} is switched by hand, and the path has no "
+                "shutter. bench.dark() gives a dark frame all the same"
+            )
+        if not _has_main_shutter(self._file):
             self.off()
+        self._close_shutters()
+
+    def _close_shutters(self) -> None:
         for name in self._shutters:
             self._move(name, False)
         self._state.left_dark.difference_update(self._shutters)
 
     def stand_by(self, laser_off: bool = False) -> None:
         """Go dark after a run or a test. The next user may light the bench, as this was not its choice."""
-        if laser_off:
+        if laser_off or self.by_hand:
             self.off()
         else:
             self.darken()
@@ -165,14 +217,16 @@ class Lighting:
         left_dark = state.left_dark | passing
         self.darken()
         try:
-            yield
+            # A laser that stays on may reach the reference arm ahead of the shutter.
+            with self.reference(False) if self.by_hand else nullcontext():
+                yield
         finally:
             state.left_dark = left_dark
         if passing.issuperset(self._switches()):
             self.on()
 
     def _switches(self) -> list[str]:
-        return self._file.names("laser") + self._shutters
+        return ([] if self.by_hand else self._file.names("laser")) + self._shutters
 
     @contextmanager
     def reference(self, is_open: bool = True) -> Iterator[None]:

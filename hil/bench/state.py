@@ -37,7 +37,8 @@ class BenchState:
         """How many commands each device has had that can change a frame."""
         self.caller = threading.get_ident()
         """The thread that gave the latest of them."""
-        self.left_dark = {*file.names("laser"), *([] if shutters_open else file.names("shutter"))}
+        lasers = [name for name in file.names("laser") if not file.devices[name].spec.by_hand]
+        self.left_dark = {*lasers, *([] if shutters_open else file.names("shutter"))}
         """The lasers and shutters that are dark although nobody has asked for darkness."""
         self.marks = {name: kind_of(entry.spec).marks() for name, entry in file.devices.items()}
         self.settings: dict[tuple[str, str], Command] = {}
@@ -62,9 +63,9 @@ class BenchState:
         return {name: showing.pattern for name, showing in self.showing.items()}
 
     def passes_light(self, switch: str) -> bool:
-        """Whether a laser emits, or a shutter is open."""
+        """Whether a laser emits, or a shutter is open. A laser that is switched by hand is taken to."""
         if self.file.devices[switch].kind == "laser":
-            return bool(self.applied(switch, "set_emission"))
+            return self.file.devices[switch].spec.by_hand or bool(self.applied(switch, "set_emission"))
         return bool(self.applied(switch, "set_open")) if self.changes[switch] else self._shutters_open
 
     def send(self, panel: str, pattern: Pattern) -> Any:

@@ -10,7 +10,7 @@ from hil_devices.contracts import Device
 from hil_devices.errors import InputError
 from hil_devices.kinds.dmd import DmdSpec
 from hil_devices.kinds.kind import Kind, kind_of
-from hil_devices.kinds.laser import LaserSpec
+from hil_devices.kinds.laser import HOW_TO_DECLARE, LaserSpec, is_by_hand
 from hil_devices.kinds.slm import SlmSpec
 from hil_devices.settings import Settings
 from hil_sim.layout.parts import MAX_MODES, Beam, Fibre, Gap, Lens, Part, Reference, Screen, Splitter
@@ -64,6 +64,8 @@ def _check_names(file: BenchFile) -> None:
     if both := file.devices.keys() & file.parts.keys():
         raise InputError(f"{both.pop()!r} names both a device and a part")
     known = {**file.devices, **file.parts}
+    if file.path[:1] == ("laser",) and "laser" not in known:
+        raise InputError(f"optics.path starts at a laser that the file lacks. {HOW_TO_DECLARE}")
     if file.safety.sample:
         choose(known, file.safety.sample, "safety.sample: the name")
     lists = {"optics.path": file.path}
@@ -115,6 +117,8 @@ def _check_devices(file: BenchFile) -> None:
                 f"devices.{name}.shape: {math.prod(spec.shape):,} pixels; "
                 f"a panel may have up to {MAX_PANEL_PIXELS:,}"
             )
+        if is_by_hand(spec) and entry.driver:
+            raise InputError(f"devices.{name}.driver: a laser that is switched by hand has none: remove it")
         kind_of(spec).check(f"devices.{name}", spec, setup)
         if kind_of(spec).is_detector:
             check_range(key, "exposure_s", setup.exposure_s, *spec.exposure_range_s)

@@ -12,6 +12,7 @@ from hil.results.limit import Limit
 from hil_devices.drivers.options import DriverOptions
 from hil_devices.errors import InputError
 from hil_devices.kinds.kind import kind_of
+from hil_devices.kinds.laser import HOW_TO_DECLARE
 from hil_devices.settings import (
     Count,
     File,
@@ -139,6 +140,8 @@ class BenchFile:
     def name_of(self, kind: str, name: str | None = None) -> str:
         """`name` if it is a device of that kind; by default, the first such device."""
         names = self.names(kind)
+        if not names and kind == "laser":
+            raise InputError(f"the bench {self.name!r} has no laser. {HOW_TO_DECLARE}")
         if not names or (name is not None and name not in names):
             raise InputError(f"the bench {self.name!r} has no {kind}" + (f" named {name!r}" if name else ""))
         return name or names[0]

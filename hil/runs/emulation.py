@@ -7,6 +7,7 @@ from hil.files.flatness import read_flatness
 from hil.files.matrices import read_matrix, read_modes
 from hil.files.power_log import read_power_log
 from hil_devices.clock import Clock
+from hil_devices.kinds.laser import is_by_hand
 from hil_sim.emulation.truth import LaserTruth, SlmTruth
 from hil_sim.emulation.world import World
 from hil_sim.layout.parts import Fibre
@@ -28,6 +29,9 @@ def build_world(file: BenchFile, clock: Clock, seed: int = 0, compute: str = "cp
                 **(read_modes(fibre.emulator.modes) if fibre.emulator.modes else {}),
             }
     world = World(file.layout, truths, arrays, clock, seed, compute)
+    for name, entry in file.devices.items():
+        if is_by_hand(entry.spec):
+            world.devices[name].switch_on_by_hand(entry.setup.power_w)
     for fault in file.faults:
         world.inject(fault)
     return world

@@ -9,6 +9,7 @@ from typing import Any
 
 from hil.bench.bench import Bench
 from hil.bench.events import log
+from hil.bench.lighting import left_on_warning
 from hil.bench.safety.shutdown import make_safe, needs_making_safe
 from hil.benchfile.scenarios.schema import Scenario
 from hil.benchfile.validation import importable
@@ -58,6 +59,8 @@ def run_in(
                 outcome = _guarded(bench, scenario, options)
         except BenchError as caught:
             error = caught
+        if bench.target == "hardware" and (warning := left_on_warning(bench.file)):
+            bench.notes.append(warning)
         result = Result(
             scenario.name,
             bench.file.name,

@@ -22,7 +22,7 @@ def drift(bench: Bench, options: DriftOptions) -> Outcome:
     for check in range(options.checks + 1):
         if check:
             bench.sentinel.check()
-            bench.lighting.darken()
+            bench.lighting.stand_by()
             bench.clock.sleep(options.wait_s / options.checks)
             bench.sentinel.accept_drift()
         minutes.append((bench.clock.now() - measured_s) / 60)

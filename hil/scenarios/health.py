@@ -7,6 +7,7 @@ from functools import partial
 from hil.bench.bench import Bench
 from hil.procedures.health import dark
 from hil.procedures.health.lit import LitChecks
+from hil.procedures.health.not_made import NotMade
 from hil.results.outcome import Exhibit, Images, Outcome, Table
 from hil_devices.errors import BenchError, DeviceError, MeterCheckError, SafetyError
 from hil_devices.settings import Settings
@@ -16,13 +17,20 @@ class Checklist:
     def __init__(self) -> None:
         self.passed: dict[str, bool] = {}
         self.findings: dict[str, str] = {}
+        """Of every check, made or not."""
 
     def run(self, name: str, check: Callable[[], str]) -> bool:
+        """False if the check fails."""
         try:
             self.findings[name], self.passed[name] = check(), True
+        except NotMade as reason:
+            self.findings[name] = str(reason)
         except BenchError as error:
             self.fail(name, error)
-        return self.passed[name]
+        return self.passed.get(name, True)
+
+    def verdict(self, name: str) -> str:
+        return {True: "ok", False: "FAILED", None: "not made"}[self.passed.get(name)]
 
     def fail(self, name: str, error: BenchError) -> None:
         self.findings[name], self.passed[name] = str(error), False
@@ -33,8 +41,14 @@ class Checklist:
 
 def health(bench: Bench, options: Settings) -> Outcome:
     checks, exhibits = Checklist(), list[Exhibit]()
-    answering = [name for name, each in bench.devices.items() if checks.run(f"{name}_answers", each.identify)]
-    notes = [f"{name} answered: {checks.findings[f'{name}_answers']}" for name in answering]
+    answering = [
+        name for name in bench.devices if checks.run(f"{name}_answers", partial(dark.answers, bench, name))
+    ]
+    notes = [
+        f"{name} answered: {checks.findings[f'{name}_answers']}"
+        for name in answering
+        if f"{name}_answers" in checks.passed
+    ]
     # Without its laser or a shutter, the bench cannot be known to be dark.
     if {*bench.names("laser"), *bench.names("shutter")} <= {*answering}:
         for name in answering:
@@ -43,13 +57,16 @@ def health(bench: Bench, options: Settings) -> Outcome:
     obstacle = "fix the failures first" if checks.failed() else _refusal_to_emit(bench, checks)
     if not checks.failed() and not obstacle:
         exhibits += _with_light(bench, checks)
+    notes += [
+        f"Not made: {name}: {why}" for name, why in checks.findings.items() if name not in checks.passed
+    ]
     notes += [f"FAILED {name}: {checks.findings[name]}" for name in checks.failed()]
     if obstacle:
         notes.append(f"The checks with light were not run: {obstacle}.")
     if checks.failed():
         bench.sentinel.forget()
     rows: list[list[str | float]] = [
-        [name, "ok" if passed else "FAILED", checks.findings[name]] for name, passed in checks.passed.items()
+        [name, checks.verdict(name), finding] for name, finding in checks.findings.items()
     ]
     table = Table("Checks", ["check", "verdict", "finding"], rows)
     return Outcome({"failed_checks": len(checks.failed()), **checks.passed}, [table, *exhibits], notes=notes)

@@ -46,6 +46,12 @@ def test_it_reads_the_light_as_a_dmd_paces_it(bench_target, skip_if_unavailable)
     assert alone == approx([LIT_COUNTS / 2], rel=0.01)
 
 
+def test_with_nothing_to_block_the_light_its_offset_stays_in():
+    by_hand = {"devices.laser": {"by_hand": True, "setup": {"power_w": 1e-3}}}
+    with hil.open_bench(BENCH, overrides=by_hand) as bench:
+        assert bench.measure(rows_on(8)) == approx([LIT_COUNTS / 2 + 0.05 / 10 * 2**15], rel=0.01)
+
+
 @pytest.mark.parametrize("bandwidth_hz", [200.0, 1000.0])
 def test_a_slow_amplifier_follows_a_step_as_the_closed_form_says(bandwidth_hz):
     lag = 1 / (2 * math.pi * bandwidth_hz) / PLANE_S

@@ -1,30 +1,52 @@
 """A continuous-wave laser."""
 
 import math
-from typing import Annotated, Protocol
+from typing import Annotated, Any, Protocol
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from hil_devices.checks import check_range
 from hil_devices.contracts import Device
+from hil_devices.errors import InputError
 from hil_devices.kinds.conformance import expect, refuses
 from hil_devices.kinds.kind import Kind
 from hil_devices.marks import reading, setting
 from hil_devices.settings import (
+    Flag,
     NonNegative,
     Number,
     Power,
     Settings,
 )
 
+HOW_TO_DECLARE = """\
+Its power must be known, to check the safety ceiling. For a laser that is switched by hand, add these lines,
+and put "laser" first in optics.path:
+
+[devices.laser]
+by_hand = true
+setup = { power_w = 0.005 }  # what it gives, in watts"""
+
 
 class LaserSpec(Settings):
     """A continuous-wave laser."""
 
     max_power_w: Power
-    """Highest power at the laser's aperture."""
+    """Highest power at the laser's aperture. One that is switched by hand needs none."""
     warm_up_s: Annotated[Number, Field(ge=0, le=7200)] = 180.0
     """Longest wait for the power to reach its setpoint."""
+    by_hand: Flag = False
+    """It has no driver: it is on throughout, at the `setup.power_w` that you state."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _needs_no_maximum_by_hand(cls, table: Any) -> Any:
+        is_by_hand = isinstance(table, dict) and table.get("by_hand") is True
+        return {"max_power_w": 1e3, **table} if is_by_hand else table
+
+
+def is_by_hand(spec: object) -> bool:
+    return isinstance(spec, LaserSpec) and spec.by_hand
 
 
 class LaserSetup(Settings):
@@ -49,6 +71,8 @@ class Laser(Device, Protocol):
 
 
 def _check(key: str, spec: LaserSpec, setup: LaserSetup) -> None:
+    if spec.by_hand and not ("power_w" in setup.model_fields_set and setup.power_w):
+        raise InputError(f"{key}.setup.power_w: state the power that the laser has been set to by hand")
     check_range(f"{key}.setup", "power_w", setup.power_w, 0, spec.max_power_w)
 
 

@@ -101,23 +101,24 @@ def diagnose(
     evidence = f"the sentinel frame changed by {change(before, frame):.0%}"
     top = 2 ** state.devices[camera].spec.bits - 1
     if before.ndim < 2:  # only an image can tell the causes apart
-        cause = lighting.laser_fault() or "The laser is steady, so something has moved or blocks the light"
+        cause = lighting.cause("something has moved or blocks the light")
         return BenchError(f"{camera}: {evidence}. {cause}")
-    if brightest_patch(frame) < _GONE_DARK * brightest_patch(before) and lighting.laser_fault():
+
+    def may_be_the_laser() -> bool:
+        return lighting.by_hand or bool(lighting.laser_fault())
+
+    if brightest_patch(frame) < _GONE_DARK * brightest_patch(before) and may_be_the_laser():
         return darkness_error(lighting, camera)
     if (
         np.mean(frame + watch.dark >= top)
         > _CLIPPED_MARGIN + _CLIPPED_FACTOR * np.mean(before + watch.dark >= top)
-        and lighting.laser_fault()
+        and may_be_the_laser()
     ):
         return saturation_error(lighting, camera, evidence)
     unclipped = frame + watch.dark < top
     gain = float(frame[unclipped].sum() / max(before[unclipped].sum(), 1))
     if gain > 0 and change(before[unclipped], frame[unclipped] / gain) < tolerance:
-        cause = (
-            lighting.laser_fault()
-            or "The laser is steady, so the camera ignored an exposure or light is blocked"
-        )
+        cause = lighting.cause("the camera ignored an exposure or light is blocked")
         return BenchError(f"{camera}: the sentinel frame is {gain:.2g} times as bright as before. {cause}")
     state.clock.sleep(_LONG_WAIT_S)
     settled = take()

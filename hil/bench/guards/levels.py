@@ -22,5 +22,5 @@ def saturation_error(lighting: Lighting, camera: str, evidence: str) -> BenchErr
 
 
 def darkness_error(lighting: Lighting, camera: str) -> BenchError:
-    cause = lighting.laser_fault() or "The laser is on: look for a closed shutter, a cap or a misaligned beam"
+    cause = lighting.cause("look for a closed shutter, a cap or a misaligned beam")
     return BenchError(f"{camera}: dark frames: no pixel is clear of the dark level. {cause}")

@@ -7,7 +7,7 @@ from typing import Any
 from hil.bench.bench import Bench
 from hil.bench.safety.meter_check import NO_EXCESS, Excess, measure_excess, usable_meters
 from hil.benchfile import BenchFile
-from hil_devices.errors import DeviceError, MeterCheckError, SafetyError
+from hil_devices.errors import DeviceError, MeterCheckError, OutOfRangeError, SafetyError
 from hil_devices.kinds.laser import Laser
 from hil_devices.kinds.shutter import Shutter
 from hil_sim.layout.parts import Fibre, Screen
@@ -97,7 +97,7 @@ class GuardedLaser:
         except BaseException:
             self._excess = None
             bench.lighting.off()
-            with suppress(DeviceError):
+            with suppress(DeviceError, OutOfRangeError):
                 bench.laser.set_power(before_w or 0.0)
             raise
 
@@ -114,6 +114,27 @@ class GuardedLaser:
                 f"{self._excess.evidence}. An attenuator is missing or weaker than the file says, so at "
                 f"{power_w:g} W the power ceiling does not hold"
             )
+
+
+class GuardedHandLaser(GuardedLaser):
+    """A laser that is on already, so the checks come before a shutter opens or its light is used."""
+
+    def set_power(self, power_w: float) -> float:
+        self._check(power_w)
+        return self._laser.set_power(power_w)
+
+    def set_emission(self, on: bool) -> bool:
+        if on:
+            self.before_opening(None)
+        return self._laser.set_emission(on)
+
+    def before_opening(self, shutter: str | None) -> None:
+        if reason := self._objection():
+            raise SafetyError(f"the light of {self.name} may not be used: {reason}")
+        power_w = self._bench().file.devices[self.name].setup.power_w
+        self._check(power_w)
+        if self._needs_meter(power_w, shutter):
+            self._check_by_meter(power_w)
 
 
 class GuardedShutter:

@@ -41,7 +41,7 @@ def usable_meters(file: BenchFile) -> list[str]:
 def measure_excess(bench: Bench, wanted_w: float) -> Excess:
     """Light the bench at a power that is safe without any attenuator, and compare each meter with the file.
 
-    The laser ends off, and every other device as it was.
+    The light ends off, if anything can block it, and every other device as it was.
     """
     file, safety = bench.file, bench.file.safety
     bench.lighting.off()
@@ -83,7 +83,8 @@ def _prepared(bench: Bench, meter: str) -> Iterator[NDArray[np.float64]]:
     chosen = {setter: bench.state.last_applied(meter, setter) for setter in ("set_wavelength", "set_range")}
     bench.state.tune_meter(meter)
     device.set_range(None)
-    yield _readings(bench, meter)
+    # With no dark reading, the meter's offset counts as light, which errs on the safe side.
+    yield _readings(bench, meter) if bench.lighting.can_darken(meter) else np.zeros(1)
     for setter, value in chosen.items():
         if value is not None:
             getattr(device, setter)(value)

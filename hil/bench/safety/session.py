@@ -6,6 +6,7 @@ from typing import Any
 
 from hil.bench.safety.shutdown import is_hazard, make_safe, needs_making_safe, safest_first, uninterrupted
 from hil_devices.errors import DeviceError, SafetyError
+from hil_devices.kinds.laser import is_by_hand
 from hil_devices.settings import Spec
 
 Openers = Mapping[str, Callable[[], Any]]
@@ -82,4 +83,5 @@ class Session:
         reasons = "; ".join(map(str, failures.values()))
         if lit:
             return SafetyError(f"THE LIGHT MAY STILL BE ON: check {', '.join(lit)} by hand. {reasons}")
-        return DeviceError(f"the bench is dark, but did not close cleanly: {reasons}") if failures else None
+        dark = "" if any(map(is_by_hand, self._specs.values())) else " is dark, but"
+        return DeviceError(f"the bench{dark} did not close cleanly: {reasons}") if failures else None

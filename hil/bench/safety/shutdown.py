@@ -8,6 +8,7 @@ from types import FrameType
 from typing import Any
 
 from hil_devices.kinds.kind import kind_of
+from hil_devices.kinds.laser import is_by_hand
 
 _ENDING = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")  # Ctrl-C, a polite kill, a closed terminal, Ctrl-Break
 # Ctrl-Z, and a background job that touches its terminal. A suspended run could not switch its laser off.
@@ -21,12 +22,12 @@ def safest_first(spec: object) -> tuple[int, bool]:
 
 
 def is_hazard(spec: object) -> bool:
-    """Whether a device has to be made safe, as lasers and shutters do."""
-    return kind_of(spec).make_safe is not None
+    """Whether a device has to be made safe, as lasers and shutters do, and can be."""
+    return kind_of(spec).make_safe is not None and not is_by_hand(spec)
 
 
 def make_safe(device: Any) -> None:
-    if action := kind_of(device.spec).make_safe:
+    if is_hazard(device.spec) and (action := kind_of(device.spec).make_safe):
         action(device)
 
 

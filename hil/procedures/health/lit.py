@@ -12,6 +12,7 @@ from hil.bench.patterns import Pattern
 from hil.bench.plain_patterns import random_blocks
 from hil.bench.safety.meter_check import METER_MARGIN
 from hil.calibrate.exposure import auto_expose
+from hil.procedures.health.not_made import NotMade
 from hil_devices.errors import BenchError
 
 FAINTEST = 1e-4
@@ -58,6 +59,8 @@ class LitChecks:
     def _laser_emits(self) -> str:
         self._bench.sender.show(list(self._patterns.values()))
         self._bench.lighting.on()
+        if self._bench.lighting.by_hand:
+            raise NotMade("it is switched by hand, so its power cannot be read")
         if fault := self._bench.lighting.laser_fault():
             raise BenchError(fault)
         return f"{self._bench.ask(self._bench.laser.read_power):.3g} W by its own monitor"

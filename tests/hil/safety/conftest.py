@@ -9,6 +9,7 @@ import tomli_w
 from hil.benchfile import load_bench
 from hil.runs.emulation import build_world
 from hil_devices.clock import WallClock
+from hil_devices.kinds.laser import is_by_hand
 from hil_sim.emulation.wire.stand_in import Shared, stand_in
 
 LIGHTS = """
@@ -40,6 +41,8 @@ def loopback(tmp_path, skip_if_unavailable):
             emulators, lock = build_world(file, WallClock()).devices, threading.RLock()
             table, instruments = dict(file.table), {}
             for name, entry in file.devices.items():
+                if is_by_hand(entry.spec):
+                    continue
                 with skip_if_unavailable():
                     connected = stack.enter_context(stand_in(Shared(emulators[name], lock), entry.driver))
                 table["devices"][name]["driver"] = connected.options.model_dump(exclude_none=True)

@@ -34,6 +34,11 @@ class LaserEmulator(Emulator[LaserSpec, LaserTruth]):
         self._noise = Wander(rng, self.truth.noise, (0.3, 100))
         self._drift = Wander(rng, self.truth.drift, (1e-4, 1e-2))
 
+    def switch_on_by_hand(self, power_w: float) -> None:
+        """Long before the run, so it is warm."""
+        self.emitting, self.setpoint_w = True, power_w
+        self._output_w, self._started_s = Timeline(power_w), Timeline(-math.inf)
+
     def set_power(self, power_w: float) -> float:
         self._connected()
         check_range(self.name, "power_w", power_w, 0, self.spec.max_power_w)
