@@ -1,16 +1,21 @@
 """Hypothesis strategies, for property tests of your own optics code."""
 
+from pathlib import Path
+
 import numpy as np
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from numpy.typing import NDArray
 
+from hil.benchfile import BenchFile, load_bench
+from hil.benchfile.ordinary import draw_bench
 from hil_devices.codecs import TAU, GammaTable
 from hil_devices.contracts import Region
 from hil_sim.layout.parts import Fibre
 from hil_sim.optics.grid import Grid
 
 Shape = tuple[int, int]
+_STEPS = 250  # across each range of an ordinary bench
 
 
 def shapes(smallest: int = 4, largest: int = 32) -> st.SearchStrategy[Shape]:
@@ -66,3 +71,12 @@ def fibres() -> st.SearchStrategy[Fibre]:
     return st.builds(
         Fibre, core_diameter_m=st.floats(5e-6, 20e-6), na=st.floats(0.1, 0.25), length_m=st.floats(0.01, 2)
     )
+
+
+@st.composite
+def benches(draw: st.DrawFn, base: str | Path | BenchFile) -> BenchFile:
+    """Ordinary benches round a preset or a bench file: each flaw anywhere in its range, all at once.
+
+    A failing bench shrinks towards one with every device, whose flaws are at the mild ends of their ranges.
+    """
+    return draw_bench(load_bench(base), lambda: draw(st.integers(0, _STEPS - 1)) / _STEPS)

@@ -13,7 +13,19 @@ from hil_devices.kinds.kind import Kind, kind_of
 from hil_devices.kinds.laser import HOW_TO_DECLARE, LaserSpec, is_by_hand
 from hil_devices.kinds.slm import SlmSpec
 from hil_devices.settings import Settings
-from hil_sim.layout.parts import MAX_MODES, Beam, Fibre, Gap, Lens, Part, Reference, Screen, Splitter
+from hil_sim.layout.parts import (
+    MAX_MODES,
+    Beam,
+    Fibre,
+    Gap,
+    Iris,
+    Lens,
+    Medium,
+    Part,
+    Reference,
+    Screen,
+    Splitter,
+)
 from hil_sim.layout.routes import Stop, bends
 
 MAX_PANEL_PIXELS = 2**25
@@ -37,7 +49,10 @@ Kind("unread", UnreadDevice, Device, "", on_path=False)
 
 def check_bench(file: BenchFile) -> None:
     _check_names(file)
-    _check_parts(file)
+    for name, part in file.parts.items():
+        _check_part(f"optics.{name}", part, file.wavelength_m)
+        if isinstance(part, Medium | Lens | Gap):
+            _check_part(f"optics.{name}.emulator", part.as_built(), file.wavelength_m)
     _check_devices(file)
     for route in file.layout.routes():
         for index, (name, item) in enumerate(route):
@@ -55,9 +70,9 @@ def _check_start(route: list[Stop]) -> None:
             return  # it may be a screen
         if isinstance(item, Beam) and lit:
             raise InputError(f"optics.path: the beam {name!r} must come before the first panel")
-        if not lit and (isinstance(item, Reference) or (isinstance(item, Part) and bends(item))):
+        if not lit and (isinstance(item, Reference | Iris) or (isinstance(item, Part) and bends(item))):
             raise InputError(f"optics.path: the path starts at the first panel, so {name!r} must follow it")
-        lit |= isinstance(item, SlmSpec | DmdSpec | Screen | Fibre)
+        lit |= isinstance(item, SlmSpec | DmdSpec | Screen | Medium)
 
 
 def _check_names(file: BenchFile) -> None:
@@ -85,28 +100,29 @@ def _check_names(file: BenchFile) -> None:
             )
 
 
-def _check_parts(file: BenchFile) -> None:
-    for name, fibre in file.parts_of(Fibre).items():
-        v_number = fibre.v_number(file.wavelength_m)
+def _check_part(key: str, part: Part, wavelength_m: float) -> None:
+    if isinstance(part, Medium):
+        width = "core_diameter_m" if isinstance(part, Fibre) else "width_m"
+        v_number = part.v_number(wavelength_m)
         modes = v_number * v_number / 4  # `**` would raise on overflow
-        if modes > MAX_MODES:
+        # A real scatterer has any number of modes, and only its emulator has to count them.
+        if part.holds_light and modes > MAX_MODES:
             raise InputError(
-                f"optics.{name}.core_diameter_m: {fibre.core_diameter_m:g} m at NA {fibre.na:g} gives about "
+                f"{key}.{width}: {part.width_m:g} m at NA {part.na:g} gives about "
                 f"{modes:.3g} modes; up to {MAX_MODES:,} are allowed"
             )
-        if fibre.core_diameter_m < file.wavelength_m:
-            raise InputError(f"optics.{name}.core_diameter_m: must be at least the wavelength")
+        if part.width_m < wavelength_m:
+            raise InputError(f"{key}.{width}: must be at least the wavelength")
         if v_number < MIN_V_NUMBER:
             raise InputError(
-                f"optics.{name}: core_diameter_m and na give a V number of {v_number:.2g} at this "
-                f"wavelength_m; it must be at least {MIN_V_NUMBER:g} for the core to hold the light"
+                f"{key}: {width} and na give a V number of {v_number:.2g} at this "
+                f"wavelength_m; it must be at least {MIN_V_NUMBER:g} to hold the light"
             )
-    for name, lens in file.parts_of(Lens).items():
-        if abs(lens.focal_length_m) < MIN_FOCAL_LENGTH_M:
-            raise InputError(f"optics.{name}.focal_length_m: must be at least {MIN_FOCAL_LENGTH_M:g} from 0")
-    for name, gap in file.parts_of(Gap).items():
-        if gap.as_built().length_m < 0:
-            raise InputError(f"optics.{name}.emulator.length_error_m: must be at least {-gap.length_m:g}")
+    if isinstance(part, Lens) and abs(part.focal_length_m) < MIN_FOCAL_LENGTH_M:
+        raise InputError(f"{key}.focal_length_m: must be at least {MIN_FOCAL_LENGTH_M:g} from 0")
+    if isinstance(part, Gap) and part.length_m < 0:
+        least_m = part.emulator.length_error_m - part.length_m
+        raise InputError(f"{key}.length_error_m: must be at least {least_m:g}")
 
 
 def _check_devices(file: BenchFile) -> None:

@@ -6,8 +6,8 @@ from hil.benchfile import BenchFile
 from hil.benchfile.consistency import Unread
 from hil.benchfile.footprint import footprint
 from hil_devices.drivers.registry import SHIPPED
+from hil_sim.layout.modes import guided_modes
 from hil_sim.layout.parts import Fibre, Gap
-from hil_sim.optics.fibre import solve_modes
 
 
 def summarise(file: BenchFile) -> dict[str, Any]:
@@ -21,7 +21,7 @@ def summarise(file: BenchFile) -> dict[str, Any]:
     if len(fibres := file.parts_of(Fibre)) == 1:
         ((name, fibre),) = fibres.items()
         facts["v_number"] = fibre.v_number(file.wavelength_m)
-        facts["modes_per_polarisation"] = len(solve_modes(fibre.core_diameter_m, fibre.na, file.wavelength_m))
+        facts["modes_per_polarisation"] = len(guided_modes(fibre, file.wavelength_m))
         panels = [
             device
             for device in (*file.names("dmd"), *file.names("slm"))

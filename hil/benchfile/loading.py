@@ -21,6 +21,7 @@ from hil_devices.kinds.kind import Kind, kind_of
 from hil_devices.kinds.shipped import KINDS, MODELS
 from hil_devices.settings import Settings
 from hil_models.reading import reading
+from hil_sim.layout.figures import with_figures
 from hil_sim.layout.parts import PARTS, Part, Splitter
 
 Overrides = Iterable[str] | Mapping[str, Any]
@@ -186,7 +187,7 @@ def _device(name: str, table: dict[str, Any], folder: Path, run_code: bool) -> D
         kind = choose(KINDS, own["kind"] or name, f"{key} needs a `model` or a `kind`: the kind")
     tables: dict[str, Any] = {word: {} if given is None else given for word, given in own.items()}
     with nullcontext() if kind in KINDS.values() else importable(folder):
-        truth_table = kind.truth_table()
+        truth_table = with_figures(kind.truth_table(), kind.spec)
     return DeviceEntry(
         kind.name,
         validate(kind.spec, table, key, folder, also=own),
@@ -229,6 +230,10 @@ def _part(name: str, table: Any, folder: Path, run_code: bool) -> Part:
             raise InputError(f"{key}.kind: {kind!r} must be a subclass of hil.Part or hil.Screen")
     else:
         part_type = choose(PARTS, kind, f"{key}: the kind")
+    truth_table = part_type.model_fields["emulator"].annotation
+    if "emulator" in table and isinstance(truth_table, type) and issubclass(truth_table, Settings):
+        truth_table = with_figures(truth_table, part_type)
+        table["emulator"] = validate(truth_table, table["emulator"], f"{key}.emulator", folder)
     return validate(part_type, table, key, folder, also=["kind"])
 
 

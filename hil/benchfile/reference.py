@@ -24,6 +24,8 @@ def key_reference() -> str:
     lines = [
         HEADING,
         "`python -m hil.benchfile.reference docs/bench-file.md` writes this part from the schema.\n",
+        "Every `emulator` table also takes the numeric keys of its own device or part, but for `shape` and\n"
+        "`bits`. A key that is repeated there is the truth.\n",
     ]
     for title, model, *notes in _tables():
         rows = [

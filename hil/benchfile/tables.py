@@ -35,7 +35,7 @@ class Safety(Settings):
     max_power_w: Power = 1e-3
     """Most power allowed at the sample, after any attenuator."""
     sample: str | None = None
-    """The part or device that this protects. By default, every panel, fibre and screen."""
+    """The part or device that this protects. By default, every panel, medium and screen."""
     check_power_w: Power | None = None
     """The laser's power while a meter checks the attenuators. By default, `max_power_w`."""
 
@@ -121,6 +121,11 @@ class BenchFile:
         specs = {name: entry.spec for name, entry in self.devices.items()}
         return Layout(self.wavelength_m, specs, self.parts, self.path)
 
+    @property
+    def true_layout(self) -> Layout:
+        """The layout with the figures that `emulator` tables repeat. For a `nominal` file it is `layout`."""
+        return self.layout.as_built({name: entry.truth for name, entry in self.devices.items()})
+
     def names(self, kind: str) -> list[str]:
         """The devices of one kind, in the order in which light meets them."""
         return [name for name in self._device_order if self.devices[name].kind == kind]
@@ -157,8 +162,8 @@ class BenchFile:
     def nominal(self) -> "BenchFile":
         """The file as a scenario may see it: without any emulator's truth."""
         devices = {name: replace(entry, truth=type(entry.truth)()) for name, entry in self.devices.items()}
-        parts = dict(self.parts)
-        for name, part in parts.items():
-            if field := type(part).model_fields.get("emulator"):
-                parts[name] = part.model_copy(update={"emulator": field.default})
+        parts = {
+            name: part.model_copy(update={"emulator": type(part).model_fields["emulator"].default})
+            for name, part in self.parts.items()
+        }
         return replace(self, table={}, devices=devices, parts=parts, faults=())

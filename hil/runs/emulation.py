@@ -10,7 +10,7 @@ from hil_devices.clock import Clock
 from hil_devices.kinds.laser import is_by_hand
 from hil_sim.emulation.truth import LaserTruth, SlmTruth
 from hil_sim.emulation.world import World
-from hil_sim.layout.parts import Fibre
+from hil_sim.layout.parts import Medium
 
 
 def build_world(file: BenchFile, clock: Clock, seed: int = 0, compute: str = "cpu") -> World:
@@ -22,11 +22,11 @@ def build_world(file: BenchFile, clock: Clock, seed: int = 0, compute: str = "cp
         if isinstance(truth, LaserTruth) and truth.power_log:
             log = read_power_log(truth.power_log, truth.power_log_key)
             arrays[name] = {"times_s": log.times_s, "relative_power": log.relative_power()}
-    for name, fibre in file.parts_of(Fibre).items():
-        if matrix := fibre.emulator.matrix:
+    for name, medium in file.parts_of(Medium).items():
+        if matrix := medium.emulator.matrix:
             arrays[name] = {
-                "matrix": read_matrix(matrix, fibre.emulator.matrix_key, fibre.emulator.matrix_index),
-                **(read_modes(fibre.emulator.modes) if fibre.emulator.modes else {}),
+                "matrix": read_matrix(matrix, medium.emulator.matrix_key, medium.emulator.matrix_index),
+                **(read_modes(medium.emulator.modes) if medium.emulator.modes else {}),
             }
     world = World(file.layout, truths, arrays, clock, seed, compute)
     for name, entry in file.devices.items():

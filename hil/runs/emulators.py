@@ -25,4 +25,6 @@ def sealed(emulator: Any) -> Any:
         return lambda *arguments, **keywords: getattr(emulator, method)(*arguments, **keywords)
 
     methods = [name for name in (*kind_of(emulator.spec).marks(), "close") if hasattr(emulator, name)]
-    return SimpleNamespace(name=emulator.name, spec=emulator.spec, **{name: relay(name) for name in methods})
+    return SimpleNamespace(
+        name=emulator.name, spec=emulator.nominal, **{name: relay(name) for name in methods}
+    )

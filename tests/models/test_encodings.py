@@ -9,7 +9,8 @@ from hil_models.shaping.encodings import (
     spread,
     stripes,
 )
-from hil_sim.emulation.physics.liquid_crystal import blur, crosstalk_kernel
+from hil_sim.emulation.physics.crosstalk import crosstalk
+from hil_sim.emulation.truth import SlmTruth
 
 MACRO_PX = 8
 RNG = np.random.default_rng(0)
@@ -17,7 +18,7 @@ FIELDS = np.sqrt(RNG.random((2, 12, 12))) * np.exp(2j * np.pi * RNG.random((2, 1
 
 
 def reflected(phases, crosstalk_px=0.4):
-    return np.exp(1j * np.stack([blur(phase, crosstalk_kernel(crosstalk_px)) for phase in phases]))
+    return np.exp(1j * np.stack([crosstalk(SlmTruth(crosstalk_px=crosstalk_px))(phase) for phase in phases]))
 
 
 def error(light, fields):

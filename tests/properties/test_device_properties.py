@@ -7,7 +7,7 @@ import hil
 from hil import strategies
 from hil_devices.codecs import TAU, grey_to_planes, plane_weights
 from hil_devices.kinds.camera import CameraSpec
-from hil_sim.emulation.medium import step_index_medium
+from hil_sim.emulation.fibre import fibre_matrix
 from hil_sim.emulation.physics.mirrors import plane_times
 from hil_sim.emulation.physics.sensor import Sensor
 from hil_sim.emulation.truth import CameraTruth
@@ -68,7 +68,7 @@ def test_modes_are_orthonormal(fibre, wavelength_m, side):
 @settings(max_examples=10)
 def test_a_fibre_is_linear_and_keeps_guided_power(data, fibre, crossed, global_phase):
     truth = fibre.emulator.model_copy(update={"coupling": 0.5, "cross_polarisation": crossed})
-    medium = step_index_medium(
+    medium = fibre_matrix(
         fibre.model_copy(update={"emulator": truth}), 800e-9, np.random.default_rng(0), "cpu"
     )
     a, b = (

@@ -3,7 +3,7 @@ import pytest
 import torch
 from scipy import linalg, special
 
-from hil_sim.emulation.medium import step_index_medium
+from hil_sim.emulation.fibre import fibre_matrix
 from hil_sim.layout.parts import Fibre
 from hil_sim.optics.fibre import solve_modes
 from hil_sim.optics.grid import Grid
@@ -63,7 +63,7 @@ def _output(medium, times_s):
 
 def _medium(**truth):
     fibre = Fibre(core_diameter_m=25e-6, na=0.22, length_m=0.75, emulator={"coupling": 0.2, **truth})
-    return step_index_medium(fibre, 532e-9, np.random.default_rng(0), "cpu")
+    return fibre_matrix(fibre, 532e-9, np.random.default_rng(0), "cpu")
 
 
 def test_drift_follows_its_law():

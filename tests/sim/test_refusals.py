@@ -101,7 +101,7 @@ def watts(world, window=(0, 0, 64, 128), binning=1):
         ("slm lens dmd camera", "optics.lens.focal_length_m=0.05", r"'dmd' at up to 25\.6 mrad.* 12\.5 mrad"),
         ("slm lens camera", "optics.lens.focal_length_m=0.005", r"'camera' at up to 256 mrad.* 100 mrad"),
         ("gap slm camera", ["optics.gap.length_m=0", "optics.gap.emulator.length_error_m=1"], "must follow"),
-        ("slm camera", "devices.slm.emulator.backplane_waves=20", "backplane_waves .* over π"),
+        ("slm camera", "devices.slm.emulator.backplane_waves=20", "backplane_waves, .* over π"),
         ("slm camera", "devices.camera.emulator.black_dn=5000", "black_dn: .* 4095"),
         ("slm fibre meter", "optics.fibre.emulator.matrix_index=0", "matrix_index: .* give `matrix`"),
         ("slm fibre meter", "optics.fibre.emulator.matrix_scale=0.5", "matrix_scale: .* give `matrix`"),

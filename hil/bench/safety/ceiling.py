@@ -10,7 +10,7 @@ from hil.benchfile import BenchFile
 from hil_devices.errors import DeviceError, MeterCheckError, OutOfRangeError, SafetyError
 from hil_devices.kinds.laser import Laser
 from hil_devices.kinds.shutter import Shutter
-from hil_sim.layout.parts import Fibre, Screen
+from hil_sim.layout.parts import Medium, Screen
 
 
 def transmission_to_sample(file: BenchFile) -> float:
@@ -22,7 +22,7 @@ def transmission_to_sample(file: BenchFile) -> float:
     if file.safety.sample:
         return file.layout.transmission(file.safety.sample)
     panels = file.names("slm") + file.names("dmd")
-    media = [name for name, part in file.parts.items() if isinstance(part, Fibre | Screen)]
+    media = [name for name, part in file.parts.items() if isinstance(part, Medium | Screen)]
     return max(map(file.layout.transmission, panels + media)) if panels else 1.0
 
 

@@ -7,12 +7,17 @@ import numpy as np
 from hil.benchfile import BenchFile
 from hil_devices.errors import InputError
 from hil_devices.kinds.slm import SlmSpec
-from hil_sim.layout.parts import Beam, Fibre, Part, Reference, Screen
+from hil_sim.layout.parts import Beam, Iris, Medium, Part, Reference, Screen
 from hil_sim.optics.grid import Grid
 
 _NEGLIGIBLE = 0.01
 """The share of the light's amplitude by which the bench may depart from the model."""
-_UNMODELLED = {Screen: "a screen", Fibre: "a fibre", Reference: "a reference arm"}
+_UNMODELLED = {
+    Screen: "a screen",
+    Medium: "a fibre or a scatterer",
+    Iris: "an iris",
+    Reference: "a reference arm",
+}
 
 
 def check_parts(file: BenchFile, camera: str, image: Grid) -> None:

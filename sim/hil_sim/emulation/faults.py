@@ -31,7 +31,9 @@ FAULTS = {
     ),
     "saturation": FaultKind(("laser",), "The light becomes 30 times brighter"),
     "laser-off": FaultKind(("laser",), "The interlock trips"),
-    "fibre-bump": FaultKind(("fibre",), "The output's correlation with what it was drops to 0.7", 250),
+    "fibre-bump": FaultKind(
+        ("fibre", "scatterer"), "The output's correlation with what it was drops to 0.7", 250
+    ),
     "slow-slm": FaultKind(("slm",), "The crystal takes 0.1 s longer to settle", 250),
     "wrong-gamma": FaultKind(("slm",), "The panel applies another lookup table", 250),
     "wrong-screen": FaultKind(("slm", "dmd"), "Patterns no longer reach the panel"),

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,9 +18,12 @@ from hil_devices.kinds.camera import CameraSpec
 from hil_sim.emulation.emulators.base import Surroundings
 from hil_sim.emulation.emulators.instruments import LaserEmulator, ShutterEmulator, passing
 from hil_sim.emulation.emulators.panel import Panel
-from hil_sim.emulation.medium import Medium
+from hil_sim.emulation.inserts import Bundle, insert, needs_grid
+from hil_sim.emulation.medium import MediumMatrix
 from hil_sim.emulation.reference_arm import ReferenceArm
-from hil_sim.layout.parts import Beam, Part, Reference
+from hil_sim.layout.parts import Beam, Medium, Part, Reference
+from hil_sim.layout.routes import Stop
+from hil_sim.noise import keyed_rng
 from hil_sim.optics.coarse_turn import coarse_turn
 from hil_sim.optics.grid import Grid
 from hil_sim.optics.light import Light, illumination, intensity
@@ -29,17 +33,18 @@ from hil_sim.optics.separable import Transfer
 from hil_sim.optics.sizes import TooLargeError
 
 _BLOCKED = 1e-9  # the crossed polarisation's amplitude over the launched one's, after the next parts
+_SAME_SHARE = 2e-3  # a change in a pattern's weight that is not worth rendering: about 0.01 rad on an SLM
 
 
 @dataclass(frozen=True)
 class Mask:
-    """A screen's transmission on its grid."""
+    """The transmission of a screen, an iris or an aberration, on its grid."""
 
     grid: Grid
     transmission: Tensor
 
 
-Plane = Panel | Mask | Medium
+Plane = Panel | Mask | MediumMatrix
 
 
 class Moment(NamedTuple):
@@ -79,10 +84,11 @@ class LightPath:
         here: Grid | None = None
         last = ""
         rays, jones, beam, tapped = np.eye(2), np.eye(2, dtype=complex), None, 0
-        for name, item in world.layout.route(detector):
+        route = world.layout.route(detector)
+        for index, (name, item) in enumerate(route):
             plane, device = world.planes.get(name), world.devices.get(name)
             if plane is not None or name == detector:
-                grid = plane.entrance if isinstance(plane, Medium) else plane.grid if plane else self._grid
+                grid = _entrance(plane) if plane else self._grid
                 if here is None and grid is not None:
                     self._source, tapped = self._illuminate(name, grid, beam), len(self._shutters)
                 carry = self._carrier(here, grid, rays, last, name) if here and grid else _same
@@ -90,7 +96,7 @@ class LightPath:
                     raise InputError(f"optics.{name}: its `transmission` holds values that are not finite")
                 self._legs.append(_Leg(carry, jones, plane))
                 self.samples += math.prod(grid.shape) if grid else 0
-                here, last = plane.exit if isinstance(plane, Medium) else grid, name
+                here, last = plane.exit if isinstance(plane, MediumMatrix) else grid, name
                 rays, jones = np.eye(2), np.eye(2, dtype=complex)
             elif isinstance(device, LaserEmulator):
                 self._laser = device
@@ -104,10 +110,38 @@ class LightPath:
                 jones_in, shutters = self._legs[0].jones[:, 0], self._shutters[:tapped]
                 self._arm = ReferenceArm(world, name, item, detector, self._grid, jones_in, shutters)
             elif isinstance(item, Part):
-                part = item.as_built()
-                rays, jones = part.rays() @ rays, part.jones() @ jones
+                through, jones = item.rays(), item.jones() @ jones
+                if here and needs_grid(item):
+                    before, mask = self._insert(route, index, Bundle.on(here, world.wavelength_m, rays))
+                    self._legs.append(
+                        _Leg(self._carrier(here, mask.grid, before @ rays, last, name), jones, mask)
+                    )
+                    self.samples += math.prod(mask.grid.shape)
+                    here, last = mask.grid, name
+                    through, rays, jones = through @ _backwards(before), np.eye(2), np.eye(2, dtype=complex)
+                rays = through @ rays
                 if self._arm:
-                    self._arm.jones = part.jones() @ self._arm.jones
+                    self._arm.jones = item.jones() @ self._arm.jones
+
+    def _insert(self, route: list[Stop], index: int, arriving: Bundle) -> tuple[Rays, Mask]:
+        """The mask of the part at `index`, and the ray matrix from the part's entrance to it."""
+        world, layout = self._world, self._world.layout
+        name, part = route[index][0], layout.parts[route[index][0]]
+        held, used = [arriving], []
+        earlier = [stop for stop in route[:index] if stop[0] in world.planes]
+        later = [stop for stop in route[index:] if stop[0] in world.planes]
+        for plane, item in earlier[-1:]:
+            if isinstance(item, Medium):
+                used.append(Bundle.of(item, layout.rays(plane, name)))
+        for plane, item in later[:1]:
+            back = _backwards(layout.rays(name, plane) @ part.rays())
+            held.append(Bundle.on(_entrance(world.planes[plane]), world.wavelength_m, back))
+            if isinstance(item, Medium):
+                used.append(Bundle.of(item, back))
+        before, grid, transmission = insert(
+            name, part, held, used, world.wavelength_m, keyed_rng(world.seed, name)
+        )
+        return before, Mask(grid, torch.as_tensor(transmission.astype(np.complex64), device=world.compute))
 
     def _carrier(self, source: Grid, target: Grid, rays: Rays, start: str, end: str) -> Transfer:
         system, device = (source, target, self._world.wavelength_m, rays), self._world.compute
@@ -151,6 +185,17 @@ class LightPath:
             shape = self._grid.shape if self._grid else (1, 1)
             yield np.zeros(shape, np.float32) if total is None else total.cpu().numpy()
 
+    def differs(self, exposures: Sequence[tuple[float, float]]) -> bool:
+        """Whether the panels or the shutters do different things in these exposures."""
+        shutters = [*self._shutters, *(self._arm.shutters if self._arm else ())]
+        weights: defaultdict[Hashable, list[float]] = defaultdict(lambda: [0.0] * len(exposures))
+        for index, times in enumerate(exposures):
+            for shutter in shutters:
+                weights[shutter][index] = passing([shutter], *times)
+            for share, pattern in (each for panel in self._panels for each in panel.shown(*times)):
+                weights[pattern][index] += share
+        return any(max(each) - min(each) > _SAME_SHARE for each in weights.values())
+
     def _moments(self, start_s: float, end_s: float) -> list[Moment]:
         names = [panel.name for panel in self._panels]
         return [
@@ -175,7 +220,7 @@ class LightPath:
         turn = leg.jones.T.copy()
         arriving = (Light(leg.carry(light.fields), light.jones.dot(turn)) for light in lights)
         plane = leg.plane
-        if isinstance(plane, Medium):
+        if isinstance(plane, MediumMatrix):
             yield from _through_medium(plane, list(arriving), moments, later[0].jones)
             return
         for light, moment in zip(arriving, moments, strict=True):
@@ -187,12 +232,22 @@ class LightPath:
             yield light
 
 
+def _entrance(plane: Plane) -> Grid:
+    return plane.entrance if isinstance(plane, MediumMatrix) else plane.grid
+
+
+def _backwards(rays: Rays) -> Rays:
+    """The inverse. The determinant is 1, so zeros stay exact."""
+    (a, b), (c, d) = rays
+    return np.array([[d, -b], [-c, a]])
+
+
 def _same(fields: Tensor) -> Tensor:
     return fields
 
 
 def _through_medium(
-    medium: Medium, lights: Sequence[Light], moments: Sequence[Moment], next_jones: NDArray
+    medium: MediumMatrix, lights: Sequence[Light], moments: Sequence[Moment], next_jones: NDArray
 ) -> Iterator[Light]:
     """One product for the whole batch. The crossed polarisation is skipped if the next parts block it."""
     if not lights:

@@ -34,7 +34,7 @@ def check_arm(name: str, part: Reference, camera: str, pixel_m: float, sample_m:
 
 
 class ReferenceArm:
-    """A tilted Gaussian beam with a flat wavefront, whose phase drifts."""
+    """A tilted Gaussian beam with a curved wavefront, whose phase drifts."""
 
     def __init__(
         self,
@@ -56,6 +56,7 @@ class ReferenceArm:
         self._check = partial(check_arm, name, part, camera, pixel_m, grid.pitch_m)
         cycles_per_m = np.array(self._truth.carrier_per_px) / pixel_m
         tilt = np.exp(2j * np.pi * np.add.outer(*(cycles_per_m[i] * grid.axis(i) for i in (0, 1))))
+        tilt *= np.exp(2j * np.pi * self._truth.curvature_waves * (grid.radius() / part.waist_m) ** 2)
         self._field = illumination(grid, part.waist_m, world.compute)
         self._field *= torch.as_tensor(tilt.astype(np.complex64), device=world.compute)
 

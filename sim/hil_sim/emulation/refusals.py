@@ -15,12 +15,13 @@ from hil_sim.emulation.medium import facet_grid
 from hil_sim.emulation.reference_arm import check_arm
 from hil_sim.emulation.sampling import check_angles
 from hil_sim.emulation.truth import CameraTruth, Truth
-from hil_sim.layout.parts import Beam, Fibre, Part, Reference, Screen
+from hil_sim.layout.parts import Beam, Iris, Medium, Part, Reference, Screen
 from hil_sim.layout.routes import Layout, Stop, bends
 from hil_sim.optics.light import check_waist
 from hil_sim.optics.sizes import check_plane
 
-_PLANES = SlmSpec | DmdSpec | Screen | Fibre
+MAX_EMULATED_MODES = 6000
+_PLANES = SlmSpec | DmdSpec | Screen | Medium
 _MATRIX_KEYS = {
     "matrix_key", "matrix_index", "matrix_scale", "modes",
     "input_shape", "output_shape", "input_pitch_m", "output_pitch_m",
@@ -28,8 +29,9 @@ _MATRIX_KEYS = {
 
 
 def check_emulable(layout: Layout, truths: Mapping[str, Truth]) -> None:
+    """`layout` has the true figures."""
     for name, part in layout.parts.items():
-        _check_part(name, part)
+        _check_part(name, part, layout.wavelength_m)
     for name, spec in layout.specs.items():
         _check_device(name, spec, truths[name])
     for route in layout.routes():
@@ -40,28 +42,33 @@ def check_emulable(layout: Layout, truths: Mapping[str, Truth]) -> None:
         _check_arms_cameras(name, layout)
 
 
-def _check_part(name: str, part: Part) -> None:
-    key, built = f"optics.{name}", part.as_built()
-    rays, jones = np.asarray(built.rays()), np.asarray(built.jones())
+def _check_part(name: str, part: Part, wavelength_m: float) -> None:
+    key = f"optics.{name}"
+    rays, jones = np.asarray(part.rays()), np.asarray(part.jones())
     if rays.shape != (2, 2) or jones.shape != (2, 2) or not np.isfinite([rays, jones]).all():
         raise InputError(f"{key}: `rays` and `jones` must each give a 2×2 matrix of finite numbers")
     if not math.isclose(determinant := np.linalg.det(rays), 1, rel_tol=1e-3):
         raise InputError(f"{key}: in air, the determinant of `rays` is 1, not {determinant:g}")
-    if isinstance(part, Screen | Fibre | Beam | Reference):
-        if bends(built) or not np.array_equal(jones, np.eye(2)) or built != part:
+    if isinstance(part, Screen | Medium | Beam | Reference):
+        if bends(part) or not np.array_equal(jones, np.eye(2)) or type(part).as_built is not Part.as_built:
             raise InputError(
-                f"{key}: the emulator takes no `rays`, `jones` or `as_built` from a screen, fibre, beam or "
+                f"{key}: the emulator takes no `rays`, `jones` or `as_built` from a screen, medium, beam or "
                 "reference; put those in a hil.Part beside it"
             )
     elif callable(getattr(part, "transmission", None)):
         raise InputError(f"{key}: only a subclass of hil.Screen has its `transmission` emulated")
     if isinstance(part, Screen):
         check_plane(f"{key}.shape", part.shape)
-    if isinstance(part, Fibre) and not part.emulator.matrix:
+    if isinstance(part, Medium) and not part.emulator.matrix:
         given = part.emulator.model_dump(include=_MATRIX_KEYS, exclude_defaults=True)
         if given:
             raise InputError(
                 f"{key}.emulator.{min(given)}: it describes a measured matrix; give `matrix` too"
+            )
+        if (estimate := part.v_number(wavelength_m) ** 2 / 4) > MAX_EMULATED_MODES:
+            raise InputError(
+                f"{key}: a width of {part.width_m:g} m and its na give about {estimate:,.0f} modes; "
+                f"up to {MAX_EMULATED_MODES:,} can be emulated"
             )
 
 
@@ -86,12 +93,12 @@ def _check_start(route: list[Stop], wavelength_m: float) -> None:
             beams.append((name, item))
         if len(beams) > 1:
             raise InputError(f"optics.path: the emulator takes one beam, and {name!r} is a second")
-        if isinstance(item, Part) and bends(item.as_built()):
+        if isinstance(item, Iris) or (isinstance(item, Part) and bends(item)):
             raise InputError(f"optics.path: the path starts at the first panel, so {name!r} must follow it")
 
 
-def _pitch_m(plane: SlmSpec | DmdSpec | Screen | Fibre, wavelength_m: float) -> float:
-    if isinstance(plane, Fibre):
+def _pitch_m(plane: SlmSpec | DmdSpec | Screen | Medium, wavelength_m: float) -> float:
+    if isinstance(plane, Medium):
         return plane.emulator.input_pitch_m or facet_grid(plane, wavelength_m).pitch_m
     return plane.pitch_m
 
@@ -113,10 +120,10 @@ def _check_arm(route: list[Stop], truths: Mapping[str, Truth]) -> None:
         return
     (arm_name, arm), *later = route[start:]
     for name, item in later:
-        reshapes = isinstance(item, Part) and bends(item.as_built())
+        reshapes = isinstance(item, Part) and bends(item)
         # A sensor with no pixels would have to sum the fringes, which only a camera's grid can show.
         is_blind = not isinstance(item, Part | CameraSpec) and kind_of(item).ends_path
-        if reshapes or is_blind or isinstance(item, _PLANES | Reference):
+        if reshapes or is_blind or isinstance(item, _PLANES | Iris | Reference):
             raise InputError(
                 f"optics.path: {name!r} cannot be emulated after the reference arm {arm_name!r} joins. "
                 "Only filters, splitters, polarisers, wave plates, shutters and cameras can"

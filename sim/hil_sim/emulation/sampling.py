@@ -13,7 +13,7 @@ from hil_devices.kinds.camera import CameraSpec
 from hil_devices.kinds.dmd import DmdSpec
 from hil_devices.kinds.slm import SlmSpec
 from hil_sim.emulation.truth import Truth
-from hil_sim.layout.parts import Beam, Fibre, Part, Screen
+from hil_sim.layout.parts import Beam, Iris, Medium, Part, Screen
 from hil_sim.layout.routes import Stop
 
 MAX_SAMPLES_PER_PIXEL = 8
@@ -59,8 +59,8 @@ def _steepest(
     for name, item in route:
         if isinstance(item, Beam):
             radius_m, tilt_rad = _BEAM_RADIUS * item.waist_m, item.tilt_rad[axis]
-        elif isinstance(item, Fibre):  # what is too steep for its facet, the fibre rejects as well
-            rays = np.reshape(np.meshgrid(spread * item.core_diameter_m / 2, spread * item.na), (2, -1))
+        elif isinstance(item, Medium):  # what is too steep for its facet, the medium rejects as well
+            rays = np.reshape(np.meshgrid(spread * item.width_m / 2, spread * item.na), (2, -1))
         elif isinstance(item, SlmSpec | DmdSpec | CameraSpec | Screen):
             shape = _lit_shape(item, truths[name]) if isinstance(item, SlmSpec | DmdSpec) else item.shape
             reach_m = shape[axis] * item.pitch_m / 2
@@ -72,5 +72,7 @@ def _steepest(
                 yield name, float(np.abs(rays[1]).max(initial=0)) * item.pitch_m / wavelength_m
             if isinstance(item, Screen):
                 rays[1] = 0  # it may turn them any way, so only the later parts count
+        elif isinstance(item, Iris) and rays is not None:
+            rays = rays[:, np.abs(rays[0] - item.centre_m[axis]) <= item.diameter_m / 2]
         elif isinstance(item, Part) and rays is not None:
-            rays = item.as_built().rays() @ rays
+            rays = item.rays() @ rays

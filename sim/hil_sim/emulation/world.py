@@ -16,11 +16,15 @@ from hil_sim.emulation.emulators.base import Exposure
 from hil_sim.emulation.emulators.detector import DetectorEmulator
 from hil_sim.emulation.emulators.panel import Panel
 from hil_sim.emulation.faults import FAULTS, Fault
-from hil_sim.emulation.medium import Medium, facet_grid, measured_medium, step_index_medium
+from hil_sim.emulation.fibre import fibre_matrix
+from hil_sim.emulation.measured import measured_matrix
+from hil_sim.emulation.medium import MediumMatrix, facet_grid
 from hil_sim.emulation.path import LightPath, Mask, Plane
 from hil_sim.emulation.refusals import check_emulable
+from hil_sim.emulation.rolling import rolling_powers
+from hil_sim.emulation.scatterer import scatterer_matrix
 from hil_sim.emulation.truth import Truth
-from hil_sim.layout.parts import Fibre, Screen
+from hil_sim.layout.parts import Fibre, Medium, Scatterer, Screen
 from hil_sim.layout.routes import Layout
 from hil_sim.noise import keyed_rng
 from hil_sim.optics.grid import Grid
@@ -44,8 +48,9 @@ class World:
         compute: str = "cpu",
     ) -> None:
         """`arrays` holds the contents of the files that the truth names, by device or part."""
-        check_emulable(layout, truths)
-        self.layout, self.arrays, self.clock, self.seed, self.compute = layout, arrays, clock, seed, compute
+        self._nominal, self.layout = layout, layout.as_built(truths)
+        check_emulable(self.layout, truths)
+        self.arrays, self.clock, self.seed, self.compute = arrays, clock, seed, compute
         self.wavelength_m = layout.wavelength_m
         self.frames = 0
         self._due: list[tuple[int, str, str]] = []
@@ -59,11 +64,11 @@ class World:
             n: item for n, item in self.devices.items() if isinstance(item, Panel)
         }
         with single_threaded():
-            for name, part in layout.parts.items():
-                if isinstance(part, Fibre | Screen):
+            for name, part in self.layout.parts.items():
+                if isinstance(part, Medium | Screen):
                     self.planes[name] = self._plane(name, part)
 
-    def _plane(self, name: str, part: Fibre | Screen) -> Plane:
+    def _plane(self, name: str, part: Medium | Screen) -> Plane:
         rng = keyed_rng(self.seed, name)
         if isinstance(part, Screen):
             grid = Grid(part.shape, part.pitch_m, pixelated=True)
@@ -74,14 +79,21 @@ class World:
                 )
             return Mask(grid, torch.as_tensor(transmission, device=self.compute))
         if part.emulator.matrix:
-            return measured_medium(part, self.arrays[name], rng, self.compute)
-        return step_index_medium(part, self.wavelength_m, rng, self.compute)
+            return measured_matrix(part, self.arrays[name], rng, self.compute)
+        if isinstance(part, Fibre):
+            return fibre_matrix(part, self.wavelength_m, rng, self.compute)
+        if isinstance(part, Scatterer):
+            return scatterer_matrix(part, self.wavelength_m, rng, self.compute)
+        raise InputError(f"optics.{name}: a medium of your own can be emulated only from an emulator.matrix")
 
     def imaged_px(self, panel: str) -> tuple[int, int] | None:
-        """The size of a panel's area that is imaged onto a fibre's facet, if there is one."""
+        """The size of a panel's area that is imaged onto a medium's facet, if there is one."""
         for name, part in self.layout.parts.items():
-            if isinstance(part, Fibre) and panel in dict(self.layout.route(name)):
-                (magnification, defocus), _ = self.layout.rays(panel, name)
+            if isinstance(part, Medium) and panel in dict(self.layout.route(name)):
+                magnification, defocus = (
+                    self.layout.rays(panel, name)[0, 0],
+                    self._nominal.rays(panel, name)[0, 1],
+                )
                 if not defocus:
                     facet = facet_grid(part, self.wavelength_m)
                     pixel_m = abs(magnification) * self.layout.specs[panel].pitch_m  # type: ignore[attr-defined]
@@ -102,13 +114,17 @@ class World:
         grid: Grid | None,
         exposures: Sequence[Exposure],
         develop: Callable[[Exposure, NDArray[np.float32]], Reading],
+        row_delays_s: NDArray[np.float64] | None = None,
     ) -> list[Reading]:
         """Work out the light of each exposure, and hand its power to the detector's own `develop`."""
         path = self.path(detector, grid)
 
         def job(batch: Sequence[Exposure]) -> list[Reading]:
             with torch.inference_mode():
-                powers = path.powers([(exposure.start_s, exposure.end_s) for exposure in batch])
+                times = [(exposure.start_s, exposure.end_s) for exposure in batch]
+                powers = (
+                    path.powers(times) if row_delays_s is None else rolling_powers(path, times, row_delays_s)
+                )
                 return [develop(exposure, power) for exposure, power in zip(batch, powers, strict=True)]
 
         threads = torch.get_num_threads() if path.samples >= _THREADED_SAMPLES else 1
@@ -130,7 +146,11 @@ class World:
     def inject(self, fault: Fault) -> None:
         """Have `fault` strike once `fault.frame` frames have been taken."""
         kinds = {name: kind_of(spec).name for name, spec in self.layout.specs.items()}
-        kinds |= {name: "fibre" for name, plane in self.planes.items() if isinstance(plane, Medium)}
+        kinds |= {
+            name: "fibre" if isinstance(part, Fibre) else "scatterer"
+            for name, part in self.layout.parts.items()
+            if isinstance(part, Medium)
+        }
         strikes = FAULTS[fault.name].strikes
         victims = [name for wanted in strikes for name, kind in kinds.items() if kind == wanted]
         if not victims or (fault.device and fault.device not in victims):
@@ -155,7 +175,7 @@ class World:
         for due in [due for due in self._due if due[0] <= self.frames]:
             self._due.remove(due)
             _, victim, fault = due
-            if isinstance(medium := self.planes.get(victim), Medium):
+            if isinstance(medium := self.planes.get(victim), MediumMatrix):
                 medium.bump(self.clock.now(), 0.7)
             else:
                 self.devices[victim].strike(fault)

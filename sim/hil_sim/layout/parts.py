@@ -1,10 +1,10 @@
 """The passive parts of a light path: a bench file's `[optics.NAME]` tables.
 
-A part's own keys are nominal, and anyone may read them. Its `emulator` table is truth.
+A part's own keys are nominal, and anyone may read them. Its `emulator` table is truth, and may repeat them.
 """
 
 import math
-from typing import Annotated, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,14 +25,20 @@ from hil_devices.settings import (
     Waves,
     Whole,
 )
+from hil_sim.layout.figures import true_figures
 from hil_sim.optics.grid import Grid
-from hil_sim.optics.rays import gap, lens, relay
+from hil_sim.optics.rays import Rays, fourier, gap, lens, relay
 
 MAX_MODES = 50_000
+_RELAY_LENS_M = 0.1  # a relay's first focal length, which only sets the scale of its pupil
+
+Distance = Annotated[Number, Field(ge=-20, le=20)]
 
 
 class Part(Settings):
     """Something that the light passes. Subclass it, or `Screen`, for a part of your own."""
+
+    emulator: Settings = Settings()
 
     def rays(self) -> NDArray[np.float64]:
         """The ray-transfer (ABCD) matrix."""
@@ -44,7 +50,7 @@ class Part(Settings):
 
     def as_built(self) -> Self:
         """The part with its errors applied."""
-        return self
+        return true_figures(self, self.emulator)
 
 
 class Screen(Part):
@@ -70,8 +76,8 @@ class Beam(Part):
 
 
 class GapTruth(Settings):
-    length_error_m: Annotated[Number, Field(ge=-20, le=20)] = 0.0
-    """True length minus nominal length."""
+    length_error_m: Distance = 0.0
+    """Added to the length."""
 
 
 class Gap(Part):
@@ -85,13 +91,29 @@ class Gap(Part):
         return gap(self.length_m)
 
     def as_built(self) -> Self:
-        return self.model_copy(update={"length_m": self.length_m + self.emulator.length_error_m})
+        length_m = super().as_built().length_m + self.emulator.length_error_m
+        return self.model_copy(update={"length_m": length_m})
 
 
-class Lens(Part):
+class ImagingTruth(Settings):
+    aberration_rad: Annotated[Number, Field(ge=0, le=2)] = 0.0
+    """Random Zernike terms of orders 2 to 4, rms over the part of the pupil that the light can use."""
+
+
+class Imaging(Part):
+    """Lenses, which can be aberrated."""
+
+    emulator: ImagingTruth = ImagingTruth()
+
+    def pupils(self) -> list[Rays]:
+        """The ray matrices from its entrance to the planes, all equivalent, in which its aberration acts."""
+        return [np.eye(2)]
+
+
+class Lens(Imaging):
     """A thin lens, wider than the beam."""
 
-    focal_length_m: Annotated[Number, Field(ge=-20, le=20)]
+    focal_length_m: Distance
     """Negative for a diverging lens."""
 
     @model_validator(mode="after")
@@ -103,8 +125,21 @@ class Lens(Part):
     def rays(self) -> NDArray[np.float64]:
         return lens(self.focal_length_m)
 
+    def pupils(self) -> list[Rays]:
+        return [np.eye(2), self.rays()]
 
-class Relay(Part):
+
+class Objective(Imaging):
+    """A lens that is in focus: it carries the light from its pupil to its focal plane, with no gaps."""
+
+    focal_length_m: Annotated[Number, Field(ge=1e-5, le=20)]
+    """The tube lens's focal length over the magnification on the barrel."""
+
+    def rays(self) -> NDArray[np.float64]:
+        return fourier(self.focal_length_m)
+
+
+class Relay(Imaging):
     """A 4f system that images one plane onto the next, taken as upright."""
 
     magnification: Annotated[Number, Field(ge=1e-4, le=1e4)]
@@ -112,6 +147,21 @@ class Relay(Part):
 
     def rays(self) -> NDArray[np.float64]:
         return relay(self.magnification)
+
+    def pupils(self) -> list[Rays]:
+        return [fourier(_RELAY_LENS_M)]
+
+
+class Iris(Part):
+    """A round opening, in any plane after the first panel."""
+
+    diameter_m: Annotated[Number, Field(ge=1e-7, le=0.2)]
+    """Diameter of the opening."""
+    centre_m: tuple[Annotated[Number, Field(ge=-0.1, le=0.1)], Annotated[Number, Field(ge=-0.1, le=0.1)]] = (
+        0.0,
+        0.0,
+    )
+    """Its centre, from the optical axis along the rows and the columns."""
 
 
 class Attenuator(Part):
@@ -165,9 +215,7 @@ def _retarder(angle_rad: float, slow: complex) -> NDArray[np.complex128]:
     return turn @ np.diag([1, slow]) @ turn.T
 
 
-class FibreTruth(Settings):
-    coupling: Fraction = 0.0
-    """Share of the modes, nearest in propagation constant, that each mode mixes with."""
+class MediumTruth(Settings):
     cross_polarisation: Fraction = 0.0
     """Share of the power that leaves in the other polarisation."""
     correlation_after_hour: Annotated[Fraction, Field(gt=0)] = 1.0
@@ -187,26 +235,70 @@ class FibreTruth(Settings):
     output_shape: tuple[Side, Side] | None = None
     """Rows and columns of the measured output pixels. By default, a square."""
     input_pitch_m: Pitch | None = None
-    """Size of those input pixels on the facet. By default, 97% of the light falls in the core."""
+    """Size of those input pixels. By default, 97% of the light falls in the core or patch."""
     output_pitch_m: Pitch | None = None
-    """Size of those output pixels on the facet. By default, 97% of the light falls in the core."""
+    """Size of those output pixels. By default, 97% of the light falls in the core or patch."""
 
 
-class Fibre(Part):
-    """A step-index multimode fibre."""
+class Medium(Part):
+    """A part that scrambles the light, so that only a matrix describes it."""
+
+    holds_light: ClassVar[bool]
+    """Whether all the light that leaves it can be on a camera."""
+
+    na: Annotated[Number, Field(ge=1e-3, lt=1)]
+    """Numerical aperture."""
+    emulator: MediumTruth = MediumTruth()
+
+    if TYPE_CHECKING:  # a key of some media, and a property of others
+
+        @property
+        def width_m(self) -> float:
+            """Diameter of the patch that takes light and gives it."""
+
+    def v_number(self, wavelength_m: float) -> float:
+        """The patch and the NA hold about V²/4 modes in each polarisation."""
+        return math.pi * self.width_m * self.na / wavelength_m
+
+
+class FibreTruth(MediumTruth):
+    coupling: Fraction = 0.0
+    """Share of the modes, nearest in propagation constant, that each mode mixes with."""
+    mode_loss_db: Annotated[Number, Field(ge=0, le=100)] = 0.0
+    """Loss of the highest mode. The lowest has none, and those between lose in proportion to their rank."""
+    drift_mixing: Fraction = 0.0
+    """Share of the modes that each exchanges light with as the fibre drifts. At 0, only their phases move."""
+
+
+class Fibre(Medium):
+    """A multimode fibre."""
+
+    holds_light: ClassVar[bool] = True
 
     core_diameter_m: Positive
     """Diameter of the core."""
-    na: Annotated[Number, Field(ge=1e-3, lt=1)]
-    """Numerical aperture."""
+    profile: Literal["step", "graded"] = "step"
+    """The core's index: even, or falling as a parabola from the axis."""
     length_m: Annotated[Positive, Field(le=1e6)]
     """Length from facet to facet."""
     core_index: Annotated[Number, Field(ge=1, le=5)] = 1.4607
     """Refractive index of the core."""
     emulator: FibreTruth = FibreTruth()
 
-    def v_number(self, wavelength_m: float) -> float:
-        return math.pi * self.core_diameter_m * self.na / wavelength_m
+    @property
+    def width_m(self) -> float:
+        return self.core_diameter_m
+
+
+class Scatterer(Medium):
+    """A thick scatterer, such as paint or tissue. Its speckle has grains of λ / 2 `na`."""
+
+    holds_light: ClassVar[bool] = False
+
+    width_m: Annotated[Positive, Field(le=0.1)]
+    """Diameter of the patch that takes light and gives it."""
+    transmission: Annotated[Fraction, Field(gt=0, le=0.25)] = 0.1
+    """Mean share of the power that leaves within the NA. The best input passes up to four times that."""
 
 
 class ReferenceTruth(Settings):
@@ -216,6 +308,8 @@ class ReferenceTruth(Settings):
     """Steady drift of the arm's phase, in cycles a second."""
     wander_rad: Annotated[Phase, Field(ge=0)] = 0.0
     """Random drift of the arm's phase over 5 to 500 seconds, rms."""
+    curvature_waves: Waves = 0.0
+    """Curvature of the arm's wavefront, from the axis to the beam's waist radius."""
 
 
 class Reference(Part):
@@ -247,10 +341,13 @@ PARTS: dict[str, type[Part]] = {
     "diffuser": Diffuser,
     "fibre": Fibre,
     "gap": Gap,
+    "iris": Iris,
     "lens": Lens,
+    "objective": Objective,
     "polariser": Polariser,
     "reference": Reference,
     "relay": Relay,
+    "scatterer": Scatterer,
     "splitter": Splitter,
     "wave-plate": WavePlate,
 }

@@ -1,13 +1,14 @@
 """The order in which light meets a bench's devices and parts."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hil_devices.errors import InputError
-from hil_devices.settings import Spec
+from hil_devices.settings import Settings, Spec
+from hil_sim.layout.figures import true_figures
 from hil_sim.layout.parts import Part, Splitter
 
 Stop = tuple[str, Part | Spec]
@@ -24,6 +25,11 @@ class Layout:
     specs: Mapping[str, Spec]
     parts: Mapping[str, Part]
     path: Sequence[str]
+
+    def as_built(self, truths: Mapping[str, Settings]) -> "Layout":
+        """The same path with its true figures. `truths` holds the devices' `emulator` tables."""
+        specs = {name: true_figures(spec, truths[name]) for name, spec in self.specs.items()}
+        return replace(self, specs=specs, parts={name: part.as_built() for name, part in self.parts.items()})
 
     def routes(self) -> Iterator[list[Stop]]:
         """Every way from the laser to an end of the path or of a splitter's branch."""
@@ -50,7 +56,7 @@ class Layout:
         raise InputError(f"optics.path: no light reaches {end!r}; add it to the path or to a branch")
 
     def rays(self, start: str, end: str) -> NDArray[np.float64]:
-        """The nominal ray-transfer matrix between two stops."""
+        """The ray-transfer matrix between two stops."""
         route = self.route(end)
         names = [name for name, _ in route]
         if start not in names:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from hil_devices.clock import Clock
 from hil_devices.contracts import Region
 from hil_devices.errors import DeviceError, DeviceTimeoutError
 from hil_sim.emulation.truth import Placed
+from hil_sim.layout.figures import true_figures
 from hil_sim.layout.routes import Layout
 from hil_sim.optics.grid import Grid
 
@@ -33,6 +34,7 @@ class Surroundings(Protocol):
     """What an emulator, or the light's path, may ask of the world that it is in."""
 
     layout: Layout
+    """With the true figures."""
     wavelength_m: float
     clock: Clock
     seed: int
@@ -56,12 +58,17 @@ class Surroundings(Protocol):
         grid: Grid | None,
         exposures: Sequence[Exposure],
         develop: Callable[[Exposure, NDArray[np.float32]], Reading],
+        row_delays_s: NDArray[np.float64] | None = None,
     ) -> list[Reading]: ...
 
 
 class Emulator(Generic[SpecT, TruthT]):
     def __init__(self, name: str, spec: SpecT, truth: TruthT, world: Surroundings) -> None:
-        self.name, self.spec, self.truth, self.world = name, spec, truth, world
+        self.name, self.truth, self.world = name, truth, world
+        self.nominal = spec
+        """The spec as the bench file states it, which is all that an open bench shows."""
+        self.spec: SpecT = true_figures(cast(Any, spec), cast(Any, truth))
+        """The spec with the figures that the truth repeats."""
         self.faults: set[str] = set()
         self._start()
 

@@ -75,11 +75,23 @@ class CameraEmulator(DetectorEmulator[CameraSpec, CameraTruth]):
     def _readout_s(self) -> float:
         return self.region.height * self.spec.line_time_s
 
+    def _last_row_delay_s(self) -> float:
+        return self._readout_s() - self.spec.line_time_s if self.truth.rolling_shutter else 0.0
+
+    def _row_delays_s(self) -> NDArray[np.float64] | None:
+        """How late each row of field samples is exposed, if any is."""
+        if not (last_s := self._last_row_delay_s()):
+            return None
+        delays_s = np.linspace(0, last_s, self.region.height).repeat(self._samples(self.binning))
+        return delays_s[::-1] if self.truth.flip[0] else delays_s
+
     def _queue_frames(self) -> float:
         return self.truth.queue_frames
 
     def _render(self, exposures: list[Exposure]) -> NDArray[np.uint16]:
-        return np.stack(self.world.render(self.name, self.grid, exposures, self._develop))
+        return np.stack(
+            self.world.render(self.name, self.grid, exposures, self._develop, self._row_delays_s())
+        )
 
     def _develop(self, exposure: Exposure, power_w: NDArray[np.float32]) -> NDArray[np.uint16]:
         """Turn the mean power on each field sample into the frame."""

@@ -38,6 +38,9 @@ class DetectorEmulator(Emulator[SpecT, TruthT], ABC):
     def _readout_s(self) -> float:
         return 0.0
 
+    def _last_row_delay_s(self) -> float:
+        return 0.0
+
     def _queue_frames(self) -> float:
         return math.inf
 
@@ -114,7 +117,7 @@ class DetectorEmulator(Emulator[SpecT, TruthT], ABC):
                 f"{self.name}: {len(self.waiting)} of {count} frames came within {timeout_s:g} s"
             )
         taken = self.waiting[:count]
-        self.world.clock.sleep(taken[-1].end_s - self.world.clock.now())
+        self.world.clock.sleep(taken[-1].end_s + self._last_row_delay_s() - self.world.clock.now())
         return taken
 
     def _misdeliver(self, pixels: NDArray[np.uint16], taken: list[Exposure]) -> None:

@@ -46,6 +46,10 @@ class Panel(Emulator[SpecT, TruthT], ABC):
     def states(self, start_s: float, end_s: float) -> list[tuple[float, Hashable]]:
         """What the panel shows during an exposure, with each state's share of the time."""
 
+    def shown(self, start_s: float, end_s: float) -> list[tuple[float, Hashable]]:
+        """As `states`, but with any state that is a blend of patterns taken apart, so that two compare."""
+        return self.states(start_s, end_s)
+
     def act(self, light: Light, transmission: Tensor) -> Light:
         return Light(light.fields * transmission, light.jones)
 

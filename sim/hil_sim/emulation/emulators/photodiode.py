@@ -35,7 +35,7 @@ class PhotodiodeEmulator(DetectorEmulator[PhotodiodeSpec, PhotodiodeTruth]):
 
     def _amplified_w(self, exposure: Exposure) -> float:
         """The mean of the amplifier's output y. From τ dy/dt = P − y, it is the mean of P less τ Δy / T."""
-        lag_s = 1 / (2 * math.pi * (self.truth.bandwidth_hz or self.spec.bandwidth_hz))
+        lag_s = 1 / (2 * math.pi * self.spec.bandwidth_hz)
         duration_s = exposure.end_s - exposure.start_s
         (mean_w,) = self._powers_w([exposure])
         if lag_s < _NEGLIGIBLE_LAG * duration_s:

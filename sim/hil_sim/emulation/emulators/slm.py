@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import cast
 
 import cv2
 import numpy as np
@@ -15,6 +16,7 @@ from hil_devices.errors import InputError
 from hil_devices.kinds.slm import SlmSpec, check_codes
 from hil_sim.emulation.emulators.panel import Panel
 from hil_sim.emulation.physics import liquid_crystal
+from hil_sim.emulation.physics.crosstalk import crosstalk
 from hil_sim.emulation.timeline import Timeline
 from hil_sim.emulation.truth import SlmTruth
 from hil_sim.noise import keyed_rng
@@ -23,6 +25,7 @@ from hil_sim.optics.light import Light
 _NEGLIGIBLE = 1e-4  # share of an old pattern that is no longer worth rendering
 _STEADY = 0.02  # change during an exposure below which one sample of the crystal is enough
 _SAMPLES = 6  # of the crystal during an exposure in which it is still moving
+_RIPPLES_ACROSS = 6  # the panel's shorter side, by default
 _SLOW_EXTRA_S = 0.1  # added to the settling time by the fault "slow-slm"
 _WRONG_GAMMA = 0.7  # the exponent by which the fault "wrong-gamma" bends the codes
 _NEGLIGIBLE_CROSSED = 1e-9  # the second polarisation's amplitude over the first's
@@ -45,7 +48,7 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
         rng = keyed_rng(world.seed, self.name)
         self.response = liquid_crystal.response(truth, self.spec.bits, world.wavelength_m).astype(np.float32)
         self._settle_s = truth.settle_s
-        self._kernel = liquid_crystal.crosstalk_kernel(truth.crosstalk_px)
+        self._blur = crosstalk(truth)
         self._amplitudes = liquid_crystal.amplitudes(truth.unmodulated, self.spec.fill_factor)
         self.aberration_rad = self._as_seen(self._aberration(rng))
         self._backplane = torch.as_tensor(
@@ -64,10 +67,16 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
         )
         phase = 2 * np.pi * self.truth.backplane_waves * (rows[:, None] ** 2 + columns**2)
         phase += liquid_crystal.random_flatness(self.lit.shape, self.truth.flatness_rad, rng)
+        phase += liquid_crystal.random_ripple(
+            self.lit.shape,
+            self.truth.ripple_rad,
+            self.truth.ripple_px or min(shape) / _RIPPLES_ACROSS,
+            keyed_rng(self.world.seed, f"{self.name} ripple"),
+        )
         if any(np.abs(np.diff(phase, axis=axis)).max(initial=0) > np.pi for axis in (0, 1)):
             raise InputError(
-                f"devices.{self.name}.emulator: backplane_waves and flatness_rad give a phase that changes "
-                "by over π from one pixel to the next, which cannot be emulated"
+                f"devices.{self.name}.emulator: backplane_waves, flatness_rad and ripple_rad give a phase "
+                "that changes by over π from one pixel to the next, which cannot be emulated"
             )
         if (correction := self.world.arrays.get(self.name, {}).get("flatness")) is not None:
             if correction.shape != shape:
@@ -104,10 +113,14 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
         states: list[tuple[float, Hashable]] = []
         for sample in range(count):
             from_s = start_s + sample * step_s
-            ripple = liquid_crystal.flicker(self.truth, from_s, from_s + step_s)
+            flicker = liquid_crystal.flicker(self.truth, from_s, from_s + step_s)
             mix = self._mix(from_s + step_s / 2)
-            states.append((1 / count, tuple((share * ripple, command) for share, command in mix)))
+            states.append((1 / count, tuple((share * flicker, command) for share, command in mix)))
         return states
+
+    def shown(self, start_s: float, end_s: float) -> list[tuple[float, Hashable]]:
+        mixes = cast(list[tuple[float, _Mix]], self.states(start_s, end_s))
+        return [(share * part, command) for share, mix in mixes for part, command in mix]
 
     def _mix(self, time_s: float) -> _Mix:
         """The crystal's phase as shares of the recent commands, the newest last."""
@@ -134,11 +147,17 @@ class SlmEmulator(Panel[SlmSpec, SlmTruth]):
             return cv2.LUT(command.codes, command.response[:256])
         return command.response.take(command.codes)
 
-    def _transmission(self, state: _Mix) -> Tensor:
+    def _unblurred(self, state: _Mix) -> NDArray:
+        if self.truth.settle_ratio != 1:
+            shares, phases = [share for share, _ in state], [self._phase(command) for _, command in state]
+            return liquid_crystal.settle_unevenly(shares, phases, self.truth.settle_ratio)
         mixed = self._phase(state[0][1]) * np.float32(state[0][0])
         for share, command in state[1:]:
             mixed += self._phase(command) * np.float32(share)
-        phase = torch.as_tensor(liquid_crystal.blur(mixed, self._kernel), device=self.world.compute)
+        return mixed
+
+    def _transmission(self, state: _Mix) -> Tensor:
+        phase = torch.as_tensor(self._blur(self._unblurred(state)), device=self.world.compute)
         modulated, plain = self._amplitudes
         field = torch.complex(phase.cos().mul_(modulated).add_(plain), phase.sin_().mul_(modulated))
         return field.mul_(self._backplane)

@@ -1,8 +1,8 @@
 """How a liquid-crystal panel turns codes into phase."""
 
 import math
+from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 from scipy import special
@@ -11,12 +11,14 @@ from hil_devices.errors import InputError
 from hil_sim.emulation.truth import SlmTruth
 
 _UNSETTLED_SHARE = 0.01  # what is left of a step at the settling time, which defines that time
-_KERNEL_SIGMAS = 4  # how far the crosstalk kernel reaches
+_RIPPLE_WAVES = 32
+KERNEL_SIGMAS = 4  # how far a crosstalk kernel reaches
 
 
 def response(truth: SlmTruth, bits: int, wavelength_m: float) -> NDArray[np.float64]:
     """The settled phase of each code, in radians."""
-    phase = truth.stroke_rad * (np.arange(2**bits) / 2**bits) ** truth.gamma
+    drive = (np.arange(2**bits) / 2**bits) ** truth.gamma
+    phase = truth.stroke_rad * (drive + truth.s_curve * (np.sin(np.pi / 2 * drive) ** 2 - drive))
     if truth.phase_rad is not None:
         if len(truth.phase_rad) != len(phase):
             raise InputError(f"emulator.phase_rad needs {len(phase)} values, not {len(truth.phase_rad)}")
@@ -31,10 +33,29 @@ def unsettled(elapsed_s: float, settle_s: float) -> float:
     return _UNSETTLED_SHARE ** (elapsed_s / settle_s) if settle_s else 0.0
 
 
+def settle_unevenly(
+    shares: Sequence[float], phases: Sequence[NDArray[np.float32]], ratio: float
+) -> NDArray[np.float32]:
+    """The phase after several commands, oldest first, if one direction is faster than the other.
+
+    Args:
+        shares: What each command would contribute if every pixel went the slow way.
+        ratio: The time to rise over the time to fall.
+    """
+    phase, total = phases[0], shares[0]
+    for share, target in zip(shares[1:], phases[1:], strict=True):
+        slow = total / (total + share)
+        total += share
+        rising, falling = np.float32(slow ** max(1, 1 / ratio)), np.float32(slow ** max(1, ratio))
+        left = phase - target
+        phase = target + np.minimum(left, 0) * rising + np.maximum(left, 0) * falling
+    return phase * np.float32(total)
+
+
 def flicker(truth: SlmTruth, start_s: float, end_s: float) -> float:
     """The factor on every phase, averaged over an interval.
 
-    The ripple is a sine. Its mean is its value at the middle of the interval, times a sinc of the length.
+    The flicker is a sine. Its mean is its value at the middle of the interval, times a sinc of the length.
     """
     half_angle = math.pi * truth.flicker_hz * (end_s - start_s)
     ripple = math.sin(math.pi * truth.flicker_hz * (start_s + end_s))
@@ -45,15 +66,9 @@ def flicker(truth: SlmTruth, start_s: float, end_s: float) -> float:
 
 def crosstalk_kernel(sigma_px: float) -> NDArray[np.float32]:
     """The discrete Gaussian, whose variance is exactly sigma². Sampling a narrow Gaussian gives far less."""
-    reach = math.ceil(_KERNEL_SIGMAS * sigma_px)
+    reach = math.ceil(KERNEL_SIGMAS * sigma_px)
     kernel = special.ive(np.arange(-reach, reach + 1), sigma_px**2)
     return (kernel / kernel.sum()).astype(np.float32)
-
-
-def blur(phase: NDArray[np.float32], kernel: NDArray[np.float32]) -> NDArray:
-    if len(kernel) == 1:
-        return phase
-    return cv2.sepFilter2D(phase, -1, kernel, kernel, borderType=cv2.BORDER_REPLICATE)
 
 
 def amplitudes(unmodulated: float, fill_factor: float) -> tuple[float, float]:
@@ -72,3 +87,17 @@ def random_flatness(shape: tuple[int, int], rms_rad: float, rng: np.random.Gener
     rows, columns = (np.linspace(-1, 1, side) for side in shape)
     surface = np.polynomial.legendre.leggrid2d(rows, columns, weights)
     return surface * rms_rad / (surface.std() or 1)
+
+
+def random_ripple(
+    shape: tuple[int, int], rms_rad: float, period_px: float, rng: np.random.Generator
+) -> NDArray[np.float64]:
+    """Waves in every direction, at 0.5 to 1.5 times the frequency of `period_px`."""
+    surface = np.zeros(shape)
+    for _ in range(_RIPPLE_WAVES if rms_rad else 0):
+        rad_per_px = 2 * np.pi * rng.uniform(0.5, 1.5) / period_px
+        direction, phase = rng.uniform(0, 2 * np.pi, 2)
+        rows = rad_per_px * math.sin(direction) * np.arange(shape[0]) + phase
+        columns = rad_per_px * math.cos(direction) * np.arange(shape[1])
+        surface += np.outer(np.exp(1j * rows), np.exp(1j * columns)).real
+    return (surface - surface.mean()) * rms_rad / (surface.std() or 1)

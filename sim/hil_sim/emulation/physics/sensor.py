@@ -84,7 +84,7 @@ class Sensor:
         well_e = spec.well_e * self.binning**2
         # NumPy refuses a huge Poisson mean. A pixel this far past its well saturates whatever is drawn.
         np.minimum(mean, 2 * well_e + 100, out=mean)
-        noise_e = (spec.read_noise_e if truth.read_noise_e is None else truth.read_noise_e) * self.binning
+        noise_e = spec.read_noise_e * self.binning
         if truth.shot_noise:
             electrons = draw_electrons(mean, noise_e, rng)
         else:

@@ -52,7 +52,7 @@ class StandIn:
     """Where no address can lead to the stand-in: the driver, with its connection replaced."""
 
     def open(self, clock: Clock) -> Any:
-        return self.driver_class(self.device.name, self.device.spec, self.options, clock)
+        return self.driver_class(self.device.name, self.device.nominal, self.options, clock)
 
 
 class Shared:
