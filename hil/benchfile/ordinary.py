@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -186,19 +186,13 @@ def _panel(file: BenchFile, name: str, dice: _Dice) -> Keys:
 
 def _used_px(file: BenchFile, panel: str) -> tuple[float, float] | None:
     """The part of a panel from which light can pass the next iris or medium, or else its lit window."""
+    if not (name := file.layout.imaged_stop(panel)):
+        return getattr(file.devices[panel].truth, "lit_px", None)
     built = file.true_layout
-    for name, part in built.parts.items():
-        if isinstance(part, Medium | Iris) and panel in dict(built.route(name)):
-            magnification, defocus_m = built.rays(panel, name)[0]
-            if not defocus_m:
-                # A medium's modes have tails beyond its patch, and an iris may be off the axis.
-                width_m = (
-                    part.width_m + file.wavelength_m / part.na
-                    if isinstance(part, Medium)
-                    else part.diameter_m + 2 * math.hypot(*part.centre_m)
-                )
-                return (width_m / abs(magnification) / file.devices[panel].spec.pitch_m,) * 2
-    return getattr(file.devices[panel].truth, "lit_px", None)
+    part = cast(Medium | Iris, built.parts[name])
+    tails_m = file.wavelength_m / part.na if isinstance(part, Medium) else 0.0  # of its modes
+    pixel_m = abs(built.rays(panel, name)[0, 0]) * file.devices[panel].spec.pitch_m
+    return ((part.width_m + tails_m) / pixel_m,) * 2
 
 
 def _slm(file: BenchFile, name: str, dice: _Dice) -> Keys:

@@ -7,7 +7,9 @@ import typer
 
 
 def init(
-    preset: Annotated[str, typer.Argument(help="fibre, fibre-small, fibre-dmd, d2nn or d2nn-small.")],
+    preset: Annotated[
+        str, typer.Argument(help="fibre, scatter or d2nn, each also with -small; or fibre-dmd.")
+    ],
     file: Annotated[Path, typer.Argument(help="The new file.")] = Path("bench.toml"),
 ) -> None:
     """Write a commented bench file to edit."""

@@ -14,7 +14,7 @@ from hil.bench.patterns import Command, DmdPattern, Pattern, SlmPattern
 from hil.bench.state import BenchState
 from hil.bench.views import View
 from hil_devices.errors import BenchError
-from hil_sim.layout.parts import Fibre
+from hil_sim.layout.parts import Medium
 
 Take = Callable[..., NDArray[np.float32]]
 """Takes the sentinel's frame, with other patterns on the panels named as keywords."""
@@ -144,8 +144,9 @@ def diagnose(
                 "Check its lookup table and the desktop's colour and scale settings, then calibrate again"
             )
     check_greys(watch, take)
-    if fibres := state.file.parts_of(Fibre):
-        return BenchError(f"{', '.join(fibres)}: the fibre has moved: {evidence}. Secure it and run again")
+    if media := state.file.parts_of(Medium):
+        what = " or the ".join(sorted({type(medium).__name__.lower() for medium in media.values()}))
+        return BenchError(f"{', '.join(media)}: the {what} has moved: {evidence}. Secure it and run again")
     return BenchError(
         f"{', '.join(watch.patterns)}: {evidence}, so a panel has moved or its patterns are rescaled. "
         "Check the mounts and the desktop's scale settings, then calibrate again"

@@ -42,7 +42,7 @@ class Placed(Settings):
 
 class PanelTruth(Placed):
     lit_px: tuple[Side, Side] | None = None
-    """Size of the lit window around the axis. By default, all that can reach a medium, else the panel."""
+    """Size of the lit window about the axis. By default, what is imaged onto an iris or a medium, or all."""
     latency_s: Delay = 0.0
     """Delay from a command to the first change."""
 

@@ -3,7 +3,7 @@
 import math
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -24,7 +24,7 @@ from hil_sim.emulation.refusals import check_emulable
 from hil_sim.emulation.rolling import rolling_powers
 from hil_sim.emulation.scatterer import scatterer_matrix
 from hil_sim.emulation.truth import Truth
-from hil_sim.layout.parts import Fibre, Medium, Scatterer, Screen
+from hil_sim.layout.parts import Fibre, Iris, Medium, Scatterer, Screen
 from hil_sim.layout.routes import Layout
 from hil_sim.noise import keyed_rng
 from hil_sim.optics.grid import Grid
@@ -33,6 +33,7 @@ from hil_sim.workers import run_jobs, single_threaded
 Reading = TypeVar("Reading")
 
 _BATCH = 64
+_BEYOND_IRIS = 1.2  # a little more than its image is lit, because a relay's blur brings light in
 _MEMORY_S = 0.05  # how far a detector may look back: a free-running camera, or a slow amplifier
 _THREADED_SAMPLES = 2**15  # a frame of fewer is mostly Python's work, for which threads only queue
 
@@ -87,18 +88,17 @@ class World:
         raise InputError(f"optics.{name}: a medium of your own can be emulated only from an emulator.matrix")
 
     def imaged_px(self, panel: str) -> tuple[int, int] | None:
-        """The size of a panel's area that is imaged onto a medium's facet, if there is one."""
-        for name, part in self.layout.parts.items():
-            if isinstance(part, Medium) and panel in dict(self.layout.route(name)):
-                magnification, defocus = (
-                    self.layout.rays(panel, name)[0, 0],
-                    self._nominal.rays(panel, name)[0, 1],
-                )
-                if not defocus:
-                    facet = facet_grid(part, self.wavelength_m)
-                    pixel_m = abs(magnification) * self.layout.specs[panel].pitch_m  # type: ignore[attr-defined]
-                    return (math.ceil(facet.shape[0] * facet.pitch_m / pixel_m),) * 2
-        return None
+        """The size of a panel's area that is imaged onto an iris or a medium's facet, if there is one."""
+        if not (name := self._nominal.imaged_stop(panel)):
+            return None
+        part = self.layout.parts[name]
+        if isinstance(part, Iris):
+            width_m = _BEYOND_IRIS * part.width_m
+        else:
+            facet = facet_grid(cast(Medium, part), self.wavelength_m)
+            width_m = facet.shape[0] * facet.pitch_m
+        pixel_m = abs(self.layout.rays(panel, name)[0, 0]) * self.layout.specs[panel].pitch_m  # type: ignore[attr-defined]
+        return (math.ceil(width_m / pixel_m),) * 2
 
     def path(self, detector: str, grid: Grid | None) -> LightPath:
         if (detector, grid) not in self._paths:

@@ -33,6 +33,7 @@ MAX_MODES = 50_000
 _RELAY_LENS_M = 0.1  # a relay's first focal length, which only sets the scale of its pupil
 
 Distance = Annotated[Number, Field(ge=-20, le=20)]
+OffAxis = Annotated[Number, Field(ge=-0.1, le=0.1)]
 
 
 class Part(Settings):
@@ -157,11 +158,13 @@ class Iris(Part):
 
     diameter_m: Annotated[Number, Field(ge=1e-7, le=0.2)]
     """Diameter of the opening."""
-    centre_m: tuple[Annotated[Number, Field(ge=-0.1, le=0.1)], Annotated[Number, Field(ge=-0.1, le=0.1)]] = (
-        0.0,
-        0.0,
-    )
+    centre_m: tuple[OffAxis, OffAxis] = (0.0, 0.0)
     """Its centre, from the optical axis along the rows and the columns."""
+
+    @property
+    def width_m(self) -> float:
+        """Diameter of the circle about the axis that holds the opening."""
+        return self.diameter_m + 2 * math.hypot(*self.centre_m)
 
 
 class Attenuator(Part):

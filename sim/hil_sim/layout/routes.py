@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from hil_devices.errors import InputError
 from hil_devices.settings import Settings, Spec
 from hil_sim.layout.figures import true_figures
-from hil_sim.layout.parts import Part, Splitter
+from hil_sim.layout.parts import Iris, Medium, Part, Splitter
 
 Stop = tuple[str, Part | Spec]
 
@@ -66,6 +66,15 @@ class Layout:
             if isinstance(item, Part):
                 total = item.rays() @ total
         return total
+
+    def imaged_stop(self, panel: str) -> str | None:
+        """The first iris or medium onto which a panel is imaged, which limits the part in use."""
+        for route in self.routes():
+            names = [name for name, _ in route]
+            for name, item in route[names.index(panel) :] if panel in names else ():
+                if isinstance(item, Iris | Medium) and not self.rays(panel, name)[0, 1]:
+                    return name
+        return None
 
     def transmission(self, end: str) -> float:
         """The largest share of the laser's power that can reach `end`: only neutral losses count."""
