@@ -88,6 +88,8 @@ from hil_devices.marks import reading as reading
 from hil_devices.marks import setting as setting
 from hil_devices.settings import Settings as Settings
 from hil_models.datasets import load_images as load_images
+from hil_models.matrix.demodulation import Demodulated as Demodulated
+from hil_models.matrix.demodulation import demodulate as demodulate
 from hil_models.matrix.retrieval.rows import retrieve_matrix as retrieve_matrix
 from hil_sim.emulation.emulators.base import Emulator as Emulator
 from hil_sim.layout.parts import Part as Part
