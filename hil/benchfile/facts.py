@@ -1,10 +1,12 @@
 """What follows from a bench file, for `hil inspect`."""
 
+from dataclasses import asdict
 from typing import Any
 
 from hil.benchfile import BenchFile
 from hil.benchfile.consistency import Unread
-from hil.benchfile.footprint import footprint
+from hil.benchfile.inspection.review import review
+from hil.benchfile.inspection.stops import footprints
 from hil_devices.drivers.registry import SHIPPED
 from hil_sim.layout.modes import guided_modes
 from hil_sim.layout.parts import Fibre, Gap
@@ -19,31 +21,25 @@ def summarise(file: BenchFile) -> dict[str, Any]:
     if gaps := file.parts_of(Gap):
         facts["gaps_m"] = {name: gap.length_m for name, gap in gaps.items()}
     if len(fibres := file.parts_of(Fibre)) == 1:
-        ((name, fibre),) = fibres.items()
+        (fibre,) = fibres.values()
         facts["v_number"] = fibre.v_number(file.wavelength_m)
         facts["modes_per_polarisation"] = len(guided_modes(fibre, file.wavelength_m))
-        panels = [
-            device
-            for device in (*file.names("dmd"), *file.names("slm"))
-            if device in dict(file.layout.route(name))
-        ]
-        cameras = [device for device in file.names("camera") if name in dict(file.layout.route(device))]
-        stretches = {panel: (panel, name) for panel in panels} | {
-            camera: (name, camera) for camera in cameras
-        }
-        facts["core_px"] = {
-            device: footprint(file, device).diameter_px
-            for device, ends in stretches.items()
-            if not _has_unread_part(file, *ends)
-        }
+        lights = footprints(file, "dmd", "slm", "camera")
+        facts["core_px"] = {device: light.diameter_px for device, light in lights.items()}
     if code := _code_named(file):
         facts["code_not_run"] = code
     return facts
 
 
-def _has_unread_part(file: BenchFile, start: str, end: str) -> bool:
-    names = [name for name, _ in file.layout.route(end)]
-    return not file.parts_of(Unread).keys().isdisjoint(names[names.index(start) :])
+def verdicts(file: BenchFile) -> dict[str, Any]:
+    found = review(file)
+    return {
+        "findings": [asdict(finding) for finding in found.findings],
+        "changes": found.changes,
+        "not_judged": found.not_judged,
+        "supports": [name for name, lacks in found.lacks.items() if not lacks],
+        "lacks": {name: lacks for name, lacks in found.lacks.items() if lacks},
+    }
 
 
 def _code_named(file: BenchFile) -> list[str]:

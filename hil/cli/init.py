@@ -5,11 +5,12 @@ from typing import Annotated
 
 import typer
 
+# Importing `hil.benchfile` for its list would slow `hil --help` by loading NumPy.
+_PRESETS = sorted(path.stem for path in (Path(__file__).parents[1] / "benchfile" / "presets").glob("*.toml"))
+
 
 def init(
-    preset: Annotated[
-        str, typer.Argument(help="fibre, scatter or d2nn, each also with -small; or fibre-dmd.")
-    ],
+    preset: Annotated[str, typer.Argument(help=f"One of {', '.join(_PRESETS)}.")],
     file: Annotated[Path, typer.Argument(help="The new file.")] = Path("bench.toml"),
 ) -> None:
     """Write a commented bench file to edit."""
@@ -24,4 +25,4 @@ def init(
         raise InputError(f"{file} exists, and is never overwritten: give another name") from None
     except OSError as error:
         raise InputError(f"cannot write {file}: {error.strerror}") from None
-    typer.echo(f"Wrote {file}. Edit it, then try: hil run health --bench {file}")
+    typer.echo(f"Wrote {file}. Edit it, then see what cannot work: hil inspect {file}")

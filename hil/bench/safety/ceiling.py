@@ -7,23 +7,10 @@ from typing import Any
 from hil.bench.bench import Bench
 from hil.bench.safety.meter_check import NO_EXCESS, Excess, measure_excess, usable_meters
 from hil.benchfile import BenchFile
+from hil.benchfile.sample import transmission_to_sample
 from hil_devices.errors import DeviceError, MeterCheckError, OutOfRangeError, SafetyError
 from hil_devices.kinds.laser import Laser
 from hil_devices.kinds.shutter import Shutter
-from hil_sim.layout.parts import Medium, Screen
-
-
-def transmission_to_sample(file: BenchFile) -> float:
-    """The most of the laser's power that can reach the sample.
-
-    Unless the file names it, the sample is whichever panel, fibre or screen gets the most light, or with no
-    panel the laser's own aperture. So a new fibre or screen can only lower the ceiling.
-    """
-    if file.safety.sample:
-        return file.layout.transmission(file.safety.sample)
-    panels = file.names("slm") + file.names("dmd")
-    media = [name for name, part in file.parts.items() if isinstance(part, Medium | Screen)]
-    return max(map(file.layout.transmission, panels + media)) if panels else 1.0
 
 
 class GuardedLaser:

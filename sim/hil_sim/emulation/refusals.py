@@ -18,9 +18,8 @@ from hil_sim.emulation.truth import CameraTruth, Truth
 from hil_sim.layout.parts import Beam, Iris, Medium, Part, Reference, Screen
 from hil_sim.layout.routes import Layout, Stop, bends
 from hil_sim.optics.light import check_waist
-from hil_sim.optics.sizes import check_plane
+from hil_sim.optics.sizes import MAX_EMULATED_MODES, check_plane
 
-MAX_EMULATED_MODES = 6000
 _PLANES = SlmSpec | DmdSpec | Screen | Medium
 _MATRIX_KEYS = {
     "matrix_key", "matrix_index", "matrix_scale", "modes",

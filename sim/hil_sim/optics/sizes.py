@@ -1,4 +1,4 @@
-"""The limits on a plane, and on what one step of a propagation may allocate."""
+"""The limits on a plane, on a medium, and on what one step of a propagation may allocate."""
 
 import math
 
@@ -6,6 +6,8 @@ from hil_devices.errors import InputError
 
 MAX_PLANE_SAMPLES = 2**24
 """Of a panel's lit window, or a screen."""
+MAX_EMULATED_MODES = 6000
+"""Of a fibre or a scatterer, in each polarisation."""
 MAX_ELEMENTS = 2**26
 """Of one matrix or resampled field: 1 GiB in float64."""
 MAX_WAVES = 2**14
