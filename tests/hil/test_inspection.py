@@ -95,6 +95,7 @@ OTHER_CASES = [
         "can hold",
     ),
     ("fibre", BIG | {"wavelength_m": 405e-9}, "optics.fibre.core_diameter_m", "6,000 can be emulated"),
+    ("fibre-dmd", {"devices.dmd.pitch_m": 9e-6}, "optics.input_relay.magnification", "too fine"),
     ("fibre-dmd", {"optics.beam.tilt_rad": [0.008, 0]}, "optics.beam.tilt_rad", "Lee hologram"),
     (
         "d2nn",

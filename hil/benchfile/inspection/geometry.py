@@ -24,7 +24,8 @@ _FILL = 0.65  # of a device's side: room for those errors, and for light that is
 _SAME_ZOOM = 0.05  # a smaller change is not worth a lens
 _BLURRED_FILL = 0.78  # the same for a defocused camera, where the light's edge is faint
 _GOOD_INPUT_PX = 8  # on a panel that has to be larger anyway: crosstalk matters little to these
-_COARSEST_PANEL = 0.25  # cycles a pixel: inputs of two pixels
+_LEAST_INPUT_PX = 2
+_LEAST_LEE_PX = 7  # with 6 mirrors to an input, a matrix predicts its frames only to 0.978
 _WIDEST_CORE, _GOOD_CORE = 0.85, 0.45  # its radius, in waists of the beam
 _GOOD_CARRIER = (3 / 8, 17 / 64)  # cycles a mirror, whose harmonics alias far from the axis
 _LEAST_DEFOCUS, _GOOD_DEFOCUS = 0.15, 1.0  # waves, at the edge of the band
@@ -38,13 +39,15 @@ def check_panel(file: BenchFile) -> Iterator[Finding]:
         shape, problems = file.devices[panel].spec.shape, []
         if _overfills(light, shape):
             problems.append(f"takes light from {light.diameter_px:.0f} pixels, and {panel} has {min(shape)}")
-        if light.bandwidth > _COARSEST_PANEL:
+        is_lee = file.devices[panel].kind == "dmd" and any(carrier(file, panel))
+        if 0.5 / light.bandwidth < (_LEAST_LEE_PX if is_lee else _LEAST_INPUT_PX):
             problems.append(f"needs inputs of {0.5 / light.bandwidth:.2g} pixels, too fine for {panel}")
         if problems:
-            least_px = (AMPLITUDE_INPUT_PX - 0.5) * _BANDWIDTH_ERROR  # an input's side is rounded
+            # An input's side is rounded, so half a pixel less is enough for amplitude.
+            least_px = (_LEAST_LEE_PX if is_lee else AMPLITUDE_INPUT_PX - 0.5) * _BANDWIDTH_ERROR
             zoom, side = _best_size(light, min(shape), 0.5 / least_px)
             if _larger(file, panel, side):
-                zoom, side = _best_size(light, min(shape), 0.5 / _GOOD_INPUT_PX)
+                zoom, side = _best_size(light, min(shape), 0.5 / max(least_px, _GOOD_INPUT_PX))
             changes = _zoom_panel(file, panel, zoom) | _larger(file, panel, side)
             yield cured_by(changes, f"The fibre {'. It '.join(problems)}.")
 
@@ -113,7 +116,10 @@ def _check_cameras(file: BenchFile, which: slice) -> Iterator[Finding]:
             )
         if problems:
             sensor = [side // entry.setup.binning for side in entry.spec.shape]
-            zoom, side = _best_size(light, min(sensor) if must_fit else math.inf, most / _BANDWIDTH_ERROR)
+            finest = most / _BANDWIDTH_ERROR
+            zoom, side = _best_size(light, min(sensor) if must_fit else math.inf, finest)
+            if which.start and side > min(sensor):  # a larger sensor is enough, without a relay of its own
+                zoom, side = _best_size(light, math.inf, finest)
             changes = _zoom_camera(file, camera, zoom)
             if must_fit:
                 changes |= _larger(file, camera, side * entry.setup.binning)
@@ -135,10 +141,10 @@ def check_defocus(file: BenchFile) -> Iterator[Finding]:
     factor, spills = min(_GOOD_DEFOCUS / waves, _GOOD_BLUR / blur), False
     if stops.holds_light(file):
         second, window = lights[plane.camera], stops.window_px(file, plane.camera)
-        blur_px, spills = second.diameter_px * blur / (1 + blur), _overfills(second, window)
+        blur_px = second.diameter_px * blur / (1 + blur)
         fitting = 1 + (_BLURRED_FILL * min(window) - _extent_px(second)) / blur_px
         if fitting * waves > 1.5 * _LEAST_DEFOCUS:  # otherwise it is the camera that has to change
-            factor = min(factor, fitting)
+            factor, spills = min(factor, fitting), _overfills(second, window)
     if gaps and ((waves < _LEAST_DEFOCUS and factor > 1.5) or blur > _MOST_BLUR or (spills and factor < 0.9)):
         effect = "spreads the light too wide" if factor < 1 else "is too small to tell the output's phases"
         yield cured_by(
