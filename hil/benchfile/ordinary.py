@@ -204,9 +204,10 @@ def _slm(file: BenchFile, name: str, dice: _Dice) -> Keys:
         backplane_waves=dice.within(2),
         ripple_rad=dice.between(0, 0.5),
         crosstalk_px=dice.between(0.3, 1.0),
-        crosstalk_exponent=dice.between(0.8, 1.6),
+        # These hold every kernel that fits a real panel: see benches/crosstalk.py.
+        crosstalk_exponent=math.exp(dice.between(math.log(0.8), math.log(4))),
         crosstalk_aspect=dice.factor(1.5),
-        crosstalk_skew=[dice.within(0.3), dice.within(0.3)],
+        crosstalk_skew=[dice.within(0.4), dice.within(0.4)],
         unmodulated=dice.between(0, 0.08),
         flicker_rad=dice.between(0, 0.1 * math.pi),
         settle_s=dice.between(0.01, 0.2),

@@ -34,8 +34,9 @@ class Bundle(NamedTuple):
         return cls(height_m, wavelength_m / (2 * grid.pitch_m), rays)
 
     @classmethod
-    def of(cls, medium: Medium, rays: Rays) -> "Bundle":
-        return cls(medium.width_m / 2, medium.na, rays)
+    def of(cls, part: Medium | Iris, rays: Rays) -> "Bundle":
+        """All that a part passes."""
+        return cls(part.width_m / 2, part.na if isinstance(part, Medium) else 1.0, rays)
 
     def after(self, rays: Rays) -> NDArray[np.float64]:
         """The largest height and angle, once they have also passed `rays`."""
@@ -61,9 +62,11 @@ def insert(
     wavelength_m: float,
     rng: np.random.Generator,
 ) -> Insert:
-    """Args:
-    held: What the grids on either side hold, at the part's entrance.
-    used: What the media on either side take and give. An aberration is spread over this, if there is any.
+    """The mask of a part for which `needs_grid` holds.
+
+    Args:
+        held: What the grids on either side hold, at the part's entrance.
+        used: What the media and irises on either side pass. An aberration spans the narrowest of all.
     """
     if isinstance(part, Iris):
         return _iris(name, part, held, wavelength_m)
@@ -71,7 +74,7 @@ def insert(
     before = min(part.pupils(), key=lambda rays: _common(held, rays).prod())
     reach = _common(held, before)
     grid = _grid(name, reach[0], _padded(reach, wavelength_m)[1], wavelength_m)
-    radius_m = _common(used or held, before)[0]
+    radius_m = _common(used + held, before)[0]
     return Insert(before, grid, np.exp(1j * part.emulator.aberration_rad * aberration(grid, radius_m, rng)))
 
 

@@ -21,7 +21,7 @@ from hil_sim.emulation.emulators.panel import Panel
 from hil_sim.emulation.inserts import Bundle, insert, needs_grid
 from hil_sim.emulation.medium import MediumMatrix
 from hil_sim.emulation.reference_arm import ReferenceArm
-from hil_sim.layout.parts import Beam, Medium, Part, Reference
+from hil_sim.layout.parts import Beam, Iris, Medium, Part, Reference
 from hil_sim.layout.routes import Stop
 from hil_sim.noise import keyed_rng
 from hil_sim.optics.coarse_turn import coarse_turn
@@ -128,16 +128,20 @@ class LightPath:
         world, layout = self._world, self._world.layout
         name, part = route[index][0], layout.parts[route[index][0]]
         held, used = [arriving], []
-        earlier = [stop for stop in route[:index] if stop[0] in world.planes]
-        later = [stop for stop in route[index:] if stop[0] in world.planes]
-        for plane, item in earlier[-1:]:
-            if isinstance(item, Medium):
-                used.append(Bundle.of(item, layout.rays(plane, name)))
-        for plane, item in later[:1]:
-            back = _backwards(layout.rays(name, plane) @ part.rays())
-            held.append(Bundle.on(_entrance(world.planes[plane]), world.wavelength_m, back))
-            if isinstance(item, Medium):
-                used.append(Bundle.of(item, back))
+        # What matters lies between the last panel, screen or medium and the next.
+        planes = [at for at, (stop, _) in enumerate(route) if stop in world.planes]
+        first = max(at for at in planes if at < index)
+        last = min((at for at in planes if at > index), default=len(route) - 1)
+        for at, (stop, item) in enumerate(route[first : last + 1], first):
+            if at == index:
+                continue
+            rays = (
+                layout.rays(stop, name) if at < index else _backwards(layout.rays(name, stop) @ part.rays())
+            )
+            if at > index and stop in world.planes:
+                held.append(Bundle.on(_entrance(world.planes[stop]), world.wavelength_m, rays))
+            if isinstance(item, Medium | Iris):
+                used.append(Bundle.of(item, rays))
         before, grid, transmission = insert(
             name, part, held, used, world.wavelength_m, keyed_rng(world.seed, name)
         )

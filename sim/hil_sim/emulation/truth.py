@@ -66,6 +66,8 @@ class SlmTruth(PanelTruth):
     """The blur's reach from row to row, over its reach from column to column."""
     crosstalk_skew: tuple[Skew, Skew] = (0.0, 0.0)
     """The blur reaches 1 + this towards later rows, and columns, and 1 − this towards earlier ones."""
+    crosstalk_spread_px: Annotated[Number, Field(ge=-1, le=1)] = 0.0
+    """How far the higher phase pushes each edge into the lower. No kernel does this: it is not linear."""
     unmodulated: Fraction = 0.0
     """Share of the reflected power that the crystal leaves unchanged."""
     backplane_waves: Waves = 0.0

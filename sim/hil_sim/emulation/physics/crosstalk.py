@@ -16,6 +16,21 @@ Phase = NDArray[np.float32]
 
 def crosstalk(truth: SlmTruth) -> Callable[[Phase], NDArray]:
     """The map from the pixels' own phases to those that the light meets."""
+    blur = _blur(truth)
+    if not truth.crosstalk_spread_px:
+        return blur
+    return lambda phase: _spread(blur(phase), truth.crosstalk_spread_px)
+
+
+def _spread(phase: Phase, distance_px: float) -> NDArray:
+    """Every slope moves downhill by `distance_px`, to first order."""
+    padded = np.pad(phase, 1, mode="edge")
+    down, across = np.abs(np.diff(padded[:, 1:-1], axis=0)), np.abs(np.diff(padded[1:-1], axis=1))
+    rows, columns = down[1:] + down[:-1], across[:, 1:] + across[:, :-1]
+    return phase + np.float32(distance_px / 2) * np.sqrt(rows * rows + columns * columns)
+
+
+def _blur(truth: SlmTruth) -> Callable[[Phase], NDArray]:
     if not truth.crosstalk_px:
         return lambda phase: phase
     if truth.crosstalk_exponent is None and truth.crosstalk_aspect == 1 and not any(truth.crosstalk_skew):
