@@ -1,6 +1,7 @@
 """Ordinary benches cover each range, and each of them can be stored and emulated."""
 
 import json
+import pickle
 from functools import cache
 
 import numpy as np
@@ -122,6 +123,7 @@ def test_a_bench_follows_from_its_seed_and_from_its_stored_table():
     assert file.table == ordinary_bench("fibre-small", 7).table != benches()[8].table
     stored = bench_from_table(json.loads(json.dumps(file.table)), file.folder, file.name)
     assert (stored.devices, stored.parts, stored.path) == (file.devices, file.parts, file.path)
+    assert pickle.loads(pickle.dumps(file)) == file
 
 
 def test_the_simplest_draw_keeps_every_device_and_figure():

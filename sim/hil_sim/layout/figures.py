@@ -20,7 +20,16 @@ def with_figures(truth: type[Settings], nominal: type[Settings]) -> type[Setting
         for key, field in nominal.model_fields.items()
         if _is_numeric(field.annotation) and key not in (*_EXACT, *truth.model_fields)
     }
-    return create_model(truth.__name__, __base__=truth, **repeated) if repeated else truth
+    if not repeated:
+        return truth
+    table: Any = create_model(truth.__name__, __base__=truth, **repeated)
+    # Pickle finds a class by its name, and no module holds this one.
+    table.__reduce__ = lambda self: (_unfilled, (truth, nominal), self.__getstate__())
+    return table
+
+
+def _unfilled(truth: type[Settings], nominal: type[Settings]) -> Settings:
+    return object.__new__(with_figures(truth, nominal))
 
 
 def true_figures(nominal: Nominal, truth: Settings) -> Nominal:
