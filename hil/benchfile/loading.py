@@ -1,6 +1,7 @@
 """From a preset's name or a TOML file to a checked `BenchFile`."""
 
 import copy
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -28,6 +29,7 @@ Overrides = Iterable[str] | Mapping[str, Any]
 
 _PRESETS = Path(__file__).with_name("presets")
 _MAX_BYTES = 2**20
+_PERCENT = re.compile(r"[+-]\d+(\.\d+)?%")
 
 
 def preset_names() -> list[str]:
@@ -187,13 +189,14 @@ def _device(name: str, table: dict[str, Any], folder: Path, run_code: bool) -> D
         kind = choose(KINDS, own["kind"] or name, f"{key} needs a `model` or a `kind`: the kind")
     tables: dict[str, Any] = {word: {} if given is None else given for word, given in own.items()}
     with nullcontext() if kind in KINDS.values() else importable(folder):
-        truth_table = with_figures(kind.truth_table(), kind.spec)
+        truth_table = kind.truth_table()
+    spec = validate(kind.spec, table, key, folder, also=own)
     return DeviceEntry(
         kind.name,
-        validate(kind.spec, table, key, folder, also=own),
+        spec,
         validate(kind.setup, tables["setup"], f"{key}.setup", folder),
         _driver(f"{key}.driver", kind.name, own["driver"], folder, run_code),
-        validate(truth_table, tables["emulator"], f"{key}.emulator", folder),
+        _truth(truth_table, spec, tables["emulator"], f"{key}.emulator", folder),
     )
 
 
@@ -232,9 +235,24 @@ def _part(name: str, table: Any, folder: Path, run_code: bool) -> Part:
         part_type = choose(PARTS, kind, f"{key}: the kind")
     truth_table = part_type.model_fields["emulator"].annotation
     if "emulator" in table and isinstance(truth_table, type) and issubclass(truth_table, Settings):
-        truth_table = with_figures(truth_table, part_type)
-        table["emulator"] = validate(truth_table, table["emulator"], f"{key}.emulator", folder)
+        given = table.pop("emulator")
+        nominal = validate(part_type, table, key, folder, also=["kind"])
+        table["emulator"] = _truth(truth_table, nominal, given, f"{key}.emulator", folder)
     return validate(part_type, table, key, folder, also=["kind"])
+
+
+def _truth(truth_table: type[Settings], nominal: Settings, table: Any, key: str, folder: Path) -> Settings:
+    """An `emulator` table. A figure given as "+3%" follows the nominal one when that is edited."""
+    if isinstance(table, dict):
+        table = dict(table)
+        for name, figure in nominal:
+            if isinstance(figure, float) and isinstance(error := table.get(name), str):
+                if not _PERCENT.fullmatch(error):
+                    raise InputError(
+                        f'{key}.{name}: must be a number, or an error such as "+3%", not {error!r}'
+                    )
+                table[name] = figure * (1 + float(error[:-1]) / 100)
+    return validate(with_figures(truth_table, type(nominal)), table, key, folder)
 
 
 def _path(given: Any, devices: Mapping[str, DeviceEntry], parts: Mapping[str, Part]) -> tuple[str, ...]:

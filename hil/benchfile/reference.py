@@ -25,7 +25,7 @@ def key_reference() -> str:
         HEADING,
         "`python -m hil.benchfile.reference docs/bench-file.md` writes this part from the schema.\n",
         "Every `emulator` table also takes the numeric keys of its own device or part, but for `shape` and\n"
-        "`bits`. A key that is repeated there is the truth.\n",
+        '`bits`. A key that is repeated there is the truth: a value, or an error such as `"+3%"`.\n',
     ]
     for title, model, *notes in _tables():
         rows = [

@@ -14,10 +14,10 @@ IMAGED = {"beam": {"waist_m": WAIST_M}, "relay": {"magnification": 1.0}, "attenu
     ("key", "value", "size", "power_w"),
     [
         ("optics.relay.emulator.magnification", 1.3, 1.3, 0.5),
-        ("optics.beam.emulator.waist_m", 1.2 * WAIST_M, 1.2, 0.5),
+        ("optics.beam.emulator.waist_m", "+20%", 1.2, 0.5),
         ("optics.attenuator.emulator.transmission", 0.2, 1, 0.2),
         ("devices.camera.emulator.pitch_m", PITCH_M / 1.25, 1.25, 0.5),
-        ("devices.slm.emulator.fill_factor", 0.5, 1, 0.125),
+        ("devices.slm.emulator.fill_factor", "-50%", 1, 0.125),
     ],
 )
 def test_the_light_follows_the_true_figure(key, value, size, power_w):
@@ -42,6 +42,7 @@ def test_an_open_bench_shows_only_nominal_figures():
         ("optics.fibre.emulator.na=1.2", r"fibre\.emulator\.na: must be less than 1"),
         ("optics.fibre.emulator.na=0.002", r"fibre\.emulator: .* V number"),
         ("optics.output_relay.emulator.magnifcation=2", "Did you mean 'magnification'"),
+        ("optics.fibre.emulator.na=3%", r'na: must be a number, or an error such as "\+3%"'),
         ("devices.camera.emulator.bits=8", r"emulator\.bits: unknown key"),
         ("devices.slm.emulator.stroke_rad=0", "stroke_rad must not be 0"),
         ("optics.defocus.emulator.length_error_m=-1", r"length_error_m: must be at least -0\.004"),
