@@ -216,7 +216,8 @@ def _slm(file: BenchFile, name: str, dice: _Dice) -> Keys:
     # What the file says of one particular panel does not hold for this one.
     keys |= _truth(phase_rad=None, stroke_wavelength_m=None)
     keys |= {f"setup.{key}": None for key in ("gamma_table", "gamma_kind", "gamma_key", "settle_s")}
-    return keys | _panel(file, name, dice) | {"bits": dice.choice((8, 10, 12, 16))}
+    keys |= _panel(file, name, dice) | {"bits": dice.choice((8, 10, 12, 16))}
+    return keys | _truth(crosstalk_spread_px=dice.within(0.5))
 
 
 def _camera(file: BenchFile, name: str, dice: _Dice) -> Keys:
