@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import hil
-from hil.procedures.fibre.measure import current_matrix, kept_matrix
+from hil.procedures.link.measure import current_matrix, matrix_fact
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
 
@@ -21,7 +21,7 @@ def figures(seed, letters, digits):
             link.region,
             link.inputs,
             link.outputs,
-            kept_matrix(link).measured_s,
+            matrix_fact(bench).measured_s,
         )
         return {
             "Gamma table against truth, rad rms": np.mean(

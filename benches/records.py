@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 import hil
-from hil.procedures.fibre.link import calibrated_link
+from hil.procedures.link.link import calibrated_link
 
 
 class Length(hil.Settings):

@@ -177,7 +177,7 @@ def rates():
     from hil.benchfile.scenarios.classify import ClassifyOptions
     from hil.calibrate.d2nn.design import untrained
     from hil.procedures.d2nn.training import load_examples, train_masks
-    from hil.procedures.fibre.measure import current_matrix
+    from hil.procedures.link.measure import current_matrix
     from hil_models.shaping.projection import closest_images
 
     torch.set_num_threads(1)

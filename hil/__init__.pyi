@@ -3,14 +3,17 @@
 
 from hil.bench.bench import Bench as Bench
 from hil.bench.calibration import Calibration as Calibration
-from hil.bench.facts import CoreOnCamera as CoreOnCamera
-from hil.bench.facts import CoreOnPanel as CoreOnPanel
+from hil.bench.facts import CameraFootprint as CameraFootprint
 from hil.bench.facts import Crosstalk as Crosstalk
 from hil.bench.facts import Flatness as Flatness
+from hil.bench.facts import Flicker as Flicker
 from hil.bench.facts import Gamma as Gamma
 from hil.bench.facts import Gaps as Gaps
 from hil.bench.facts import Leak as Leak
 from hil.bench.facts import Matrix as Matrix
+from hil.bench.facts import Orientation as Orientation
+from hil.bench.facts import PanelFootprint as PanelFootprint
+from hil.bench.facts import Passband as Passband
 from hil.bench.facts import Registration as Registration
 from hil.bench.facts import Settling as Settling
 from hil.bench.facts import Unmodulated as Unmodulated
@@ -28,6 +31,7 @@ from hil.files.flatness import read_flatness as read_flatness
 from hil.files.matrices import read_matrix as read_matrix
 from hil.files.matrices import write_matrix as write_matrix
 from hil.files.power_log import read_power_log as read_power_log
+from hil.procedures.link.stored import MeasuredMatrix as MeasuredMatrix
 from hil.results.limit import Limit as Limit
 from hil.results.outcome import Curves as Curves
 from hil.results.outcome import Images as Images

@@ -10,13 +10,11 @@ from typing import Annotated, Self
 
 from pydantic import ConfigDict, Field, model_validator
 
-from hil.benchfile.scenarios.fibre import MatrixMethod
+from hil.bench.ports import Bandwidth, InputPort, OutputPort, Pair, Taps, Window
+from hil.benchfile.scenarios.link import MatrixMethod
 from hil_devices.codecs import GammaTable
-from hil_devices.settings import Fraction, NonNegative, Positive, Settings, Side, Whole
+from hil_devices.settings import Fraction, NonNegative, Positive, Settings
 from hil_models.matrix.transmission import TransmissionMatrix
-
-Window = tuple[Whole, Whole, Side, Side]
-"""Top, left, height and width, in a device's pixels."""
 
 
 class Fact(Settings):
@@ -33,6 +31,8 @@ class Gamma(Fact):
     """The phase that each of an SLM's codes gives."""
 
     phase_rad: tuple[float, ...]
+    is_sign_measured: bool = False
+    """One plane's intensities are the same if every phase is negated. If not measured, it is taken to rise."""
 
     @classmethod
     def of(cls, table: GammaTable) -> Self:
@@ -48,6 +48,37 @@ class Crosstalk(Fact):
 
     sigma_px: NonNegative
     """The standard deviation of the blur."""
+    taps: Taps | None = None
+    """Its shape, if that was measured."""
+    lean_px: float = 0.0
+    """How far every step of phase moves towards its lower side. The crystal does not blur both sides alike."""
+
+
+class Flicker(Fact):
+    """The ripple of a panel's phase. An exposure of whole periods averages it away."""
+
+    frequency_hz: Positive | None
+    """None if no steady ripple was seen."""
+    change: NonNegative
+    """How much frames of one speckle differ, rms, over the speckle's own deviation."""
+
+
+class Passband(Fact):
+    """The gratings on a panel whose light reaches the camera, in cycles a pixel."""
+
+    carrier: Pair
+    bandwidth: Bandwidth
+    """How far from the carrier three quarters of the light is lost."""
+
+
+class Orientation(Fact):
+    """How a second camera lies against the first."""
+
+    transposed: bool
+    flipped: tuple[bool, bool]
+    """Whether its rows, and its columns, run backwards once it is transposed."""
+    rotation_rad: float
+    defocus_m: float
 
 
 class Flatness(Fact):
@@ -73,26 +104,31 @@ class Leak(Fact):
     """Over that of a mirror that is on."""
 
 
-class CoreOnPanel(Fact):
-    """The footprint of a fibre's core on the panel that feeds it."""
+class PanelFootprint(Fact):
+    """The part of a panel whose light reaches the camera."""
 
-    centre_px: tuple[float, float]
+    centre_px: Pair
+    size_px: tuple[Positive, Positive] | None = None
+    """None in a file of format 1, for which the bench file's figure stands in."""
+    is_round: bool = True
 
 
-class CoreOnCamera(Fact):
-    """The footprint of a fibre's core on a camera, with the window and exposure that suit its speckle."""
+class CameraFootprint(Fact):
+    """Where the light lies on a camera, with the window and exposure that suit its speckle."""
 
     window: Window
     exposure_s: Positive
-    core_centre_px: tuple[float, float]
+    centre_px: Pair
     """Within the window."""
-    core_diameter_px: Positive
-    """Of the lit area, which the speckle's grain makes a little wider than the core."""
+    diameter_px: Positive | None
+    """Of the lit area, which the speckle's grain makes a little wider. None if the light fills the window."""
+    bandwidth: Bandwidth | None = None
+    """None in a file of format 1, for which the bench file's figure stands in."""
 
     @model_validator(mode="after")
     def _is_inside(self) -> Self:
-        if not all(0 <= at < size for at, size in zip(self.core_centre_px, self.window[2:], strict=True)):
-            raise ValueError("its core_centre_px lies outside its window")
+        if not all(0 <= at < size for at, size in zip(self.centre_px, self.window[2:], strict=True)):
+            raise ValueError("its centre_px lies outside its window")
         return self
 
 
@@ -100,6 +136,8 @@ class SentinelFrame(Fact):
     """A camera's frame of a fixed pattern. While the pattern gives this frame, the bench has not changed."""
 
     counts: list[list[int]]
+    noise: NonNegative = 0.0
+    """The most by which two such frames differed, over the frame's own deviation."""
 
 
 class Registration(Fact):
@@ -139,8 +177,10 @@ class Matrix(Fact):
     model_config = ConfigDict(arbitrary_types_allowed=True)
 
     transmission: TransmissionMatrix
+    inputs: InputPort
+    outputs: OutputPort
     measured_s: float
-    """The bench's clock halfway through the measurement. The fibre has been drifting since then."""
+    """The bench's clock halfway through the measurement. The medium has been drifting since then."""
     method: MatrixMethod
 
 

@@ -1,48 +1,75 @@
-"""How large a fibre's light is on the panel and on a camera, by the bench file's nominal figures."""
+"""How large a medium's light is on the panel and on a camera, by the bench file's nominal figures.
+
+They are where calibration starts, and what a stored calibration is told apart by. No score rests on them.
+"""
 
 import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from hil.benchfile import BenchFile
+from hil.benchfile.tables import BenchFile
 from hil_devices.errors import InputError
-from hil_sim.layout.parts import Fibre
+from hil_sim.layout.parts import Medium
 
 MAX_INPUTS = 8192
+_ROUGH_INPUTS, _ROUGH_INPUT_PX = 16, 8  # with no medium: the fewest across the panel, and the widest
 _ZERO = 1e-6  # an element of a ray matrix below this is taken as 0
 
 
 @dataclass(frozen=True)
 class Footprint:
-    """The guided light on one device, in its pixels."""
+    """A medium's light on one device, in its pixels."""
 
     diameter_px: float
     bandwidth: float
     """The highest spatial frequency of the field, in cycles per pixel."""
 
 
-def the_fibre(file: BenchFile) -> tuple[str, Fibre]:
-    fibres = file.parts_of(Fibre)
-    if len(fibres) != 1:
-        raise InputError(f"this scenario needs one fibre under [optics], and {file.name!r} has {len(fibres)}")
-    return next(iter(fibres.items()))
+def is_diffractive(file: BenchFile) -> bool:
+    """Whether a DMD lights some SLMs through free space."""
+    return bool(file.names("dmd") and file.names("slm")) and not file.parts_of(Medium)
+
+
+def link_ends(file: BenchFile) -> tuple[str, str]:
+    """The panel and the camera of a link."""
+    panels = file.names("slm") or file.names("dmd")
+    if not panels or is_diffractive(file):
+        count = len(file.names("slm") + file.names("dmd"))
+        raise InputError(
+            f"this scenario needs one SLM or DMD before the camera, and {file.name!r} has {count}"
+        )
+    file.layout.rays(panels[0], camera := file.name_of("camera"))  # refuses them in the wrong order
+    return panels[0], camera
+
+
+def the_medium(file: BenchFile) -> tuple[str, Medium] | None:
+    """The bench's fibre or scatterer, if it names just one."""
+    media = file.parts_of(Medium)
+    return next(iter(media.items())) if len(media) == 1 else None
+
+
+def holds_light(file: BenchFile) -> bool:
+    """Whether the medium has an edge, as a fibre does, so that the camera must see all of its light."""
+    return any(medium.holds_light for medium in file.parts_of(Medium).values())
 
 
 def footprint(file: BenchFile, device: str) -> Footprint:
-    """For a panel, what can enter the fibre; for a camera, what leaves it.
+    """For a panel, what can enter the medium; for a camera, what leaves it.
 
-    The core's width and acceptance angle are carried to the device by the ray-transfer (ABCD) matrix. For a
+    Its width and acceptance angle are carried to the device by the ray-transfer (ABCD) matrix. For a
     panel the light is traced backwards, which swaps A and D.
     """
-    name, fibre = the_fibre(file)
+    if not (found := the_medium(file)):
+        raise InputError(f"{file.name!r} does not have just one fibre or scatterer under [optics]")
+    name, medium = found
     pitch_m = _pixel_m(file, device)
     if file.devices[device].kind == "camera":
         (a, b), (c, d) = abs(file.layout.rays(name, device))
     else:
         (d, b), (c, a) = abs(file.layout.rays(device, name))
-    diameter_m = a * fibre.core_diameter_m + b * 2 * fibre.na
-    angle_rad = c * fibre.core_diameter_m / 2 + d * fibre.na
+    diameter_m = a * medium.width_m + b * 2 * medium.na
+    angle_rad = c * medium.width_m / 2 + d * medium.na
     return Footprint(diameter_m / pitch_m, angle_rad * pitch_m / file.wavelength_m)
 
 
@@ -58,12 +85,12 @@ class DefocusedPlane:
 
 def second_plane(file: BenchFile) -> DefocusedPlane | None:
     """The first other camera that sees the same image as the main one, out of focus."""
-    fibre, _ = the_fibre(file)
-    first, *others = file.names("camera")
-    for camera in others:
-        if not any({fibre, camera} <= dict(route).keys() for route in file.layout.routes()):
+    start, first = link_ends(file)
+    for camera in file.names("camera")[1:]:
+        last = (the_medium(file) or [start])[0]
+        if not any({last, camera} <= dict(route).keys() for route in file.layout.routes()):
             continue
-        (a, b), (c, _) = file.layout.rays(fibre, camera) @ np.linalg.inv(file.layout.rays(fibre, first))
+        (a, b), (c, _) = file.layout.rays(last, camera) @ np.linalg.inv(file.layout.rays(last, first))
         if abs(b) > _ZERO and abs(c) < _ZERO:  # a gap from the first camera's plane, and no lens
             return DefocusedPlane(camera, b / a, _pixel_m(file, camera) / abs(a), _pixel_m(file, first))
     return None
@@ -74,22 +101,27 @@ def _pixel_m(file: BenchFile, device: str) -> float:
     return entry.spec.pitch_m * getattr(entry.setup, "binning", 1)
 
 
-def output_stride(light: Footprint) -> int:
+def output_stride(bandwidth: float) -> int:
     """Pixels between two outputs: three samples to the field's shortest period."""
-    return max(1, int(1 / (3 * light.bandwidth)))
+    return max(1, int(1 / (3 * bandwidth)))
 
 
 def input_px(file: BenchFile, panel: str) -> int:
     """The side of one input, in panel pixels."""
+    shortest_px = min(file.devices[panel].spec.shape)
+    if not the_medium(file):
+        return file.calibration.input_px or int(np.clip(shortest_px // _ROUGH_INPUTS, 1, _ROUGH_INPUT_PX))
     light = footprint(file, panel)
     side = file.calibration.input_px or max(1, round(0.5 / light.bandwidth))
+    if not holds_light(file):  # the panel and the beam may then be what limits the light
+        return min(side, max(1, shortest_px // 4))
     count = math.pi / 4 * (light.diameter_px / side) ** 2
     if not 4 <= count <= MAX_INPUTS:
         raise InputError(
             f"calibration.input_px: {side} pixels give {count:.0f} inputs across the fibre; "
             f"4 to {MAX_INPUTS} are allowed"
         )
-    if light.diameter_px + 2 * side > min(file.devices[panel].spec.shape):
+    if light.diameter_px + 2 * side > shortest_px:
         raise InputError(
             f"optics: the fibre takes light from {light.diameter_px:.0f} pixels, more than {panel} has; "
             "check its core_diameter_m and the magnification before it"

@@ -38,14 +38,15 @@ class FibreCalibration(Settings):
     def tables(self, devices: list[str]) -> Tables:
         panel: dict[str, object] = {
             "Settling": {"wait_s": self.settle_s},
-            "CoreOnPanel": {"centre_px": self.beam_centre_px},
+            "PanelFootprint": {"centre_px": self.beam_centre_px},
         }
         if "slm codes" in self.geometry:  # a DMD's table was only ever a placeholder
             panel["Gamma"] = {"phase_rad": self.phase_rad}
-        core = self.model_dump(include={"window", "exposure_s", "core_centre_px", "core_diameter_px"})
+        core = self.model_dump(include={"window", "exposure_s"})
+        core |= {"centre_px": self.core_centre_px, "diameter_px": self.core_diameter_px}
         return {
             devices[0]: panel,
-            devices[-1]: {"CoreOnCamera": core, "SentinelFrame": {"counts": self.sentinel}},
+            devices[-1]: {"CameraFootprint": core, "SentinelFrame": {"counts": self.sentinel}},
         }
 
 

@@ -4,36 +4,38 @@ The steps are imported only when they are needed, because some of them load torc
 """
 
 from hil.bench.bench import Bench
-from hil.bench.facts import Crosstalk, Fact, Matrix, Settling
-from hil_sim.layout.parts import Fibre
+from hil.bench.facts import Crosstalk, Fact, Flicker, Matrix, Orientation, Passband, Settling
+from hil.benchfile.footprint import is_diffractive
 
 
 def measure_fact(bench: Bench, kind: type[Fact], device: str) -> None:
     """Run the one step that gives this fact. If the bench has no such step, nothing is lit."""
-    if bench.file.parts_of(Fibre):
-        _on_a_fibre_bench(bench, kind, device)
-    else:
+    if is_diffractive(bench.file):
         _on_a_diffractive_bench(bench, kind, device)
+    else:
+        _on_a_link(bench, kind, device)
 
 
-def _on_a_fibre_bench(bench: Bench, kind: type[Fact], device: str) -> None:
-    from hil.calibrate.fibre.crosstalk import measure_crosstalk
-    from hil.calibrate.fibre.panels import SlmPanel
-    from hil.calibrate.fibre.survey import FibreSurvey
-    from hil.procedures.fibre.link import FibreLink
+def _on_a_link(bench: Bench, kind: type[Fact], device: str) -> None:
+    from hil.calibrate.link.survey import LinkSurvey
 
-    survey = FibreSurvey(bench)
-    panel = survey.panel
+    survey = LinkSurvey(bench)
+    of_panel = (Passband, Crosstalk, Flicker) if device in bench.gamma else (Passband,)
     if (kind, device) in survey.needed():
         survey.ensure()
-    elif (kind, device) == (Crosstalk, panel.name) and isinstance(panel, SlmPanel):
+    elif device == survey.panel and kind in of_panel:
         survey.ensure()
-        region = FibreLink(bench).region
-        bench.calibration.run_step("crosstalk", lambda: measure_crosstalk(bench, panel, region))
-    elif (kind, device) == (Matrix, panel.name):
-        from hil.procedures.fibre.measure import matrix_options, measure_matrix
+        if kind is not Flicker and not bench.calibration.get(kind, device):  # the facts came from an old file
+            survey.look()
+            bench.calibration.run_step("panel", survey.measure_panel)
+    elif (kind, device) == (Matrix, survey.panel):
+        from hil.procedures.link.measure import matrix_options, measure_matrix
 
         measure_matrix(bench, matrix_options(bench))
+    elif kind is Orientation:
+        from hil.procedures.link.second_plane import orient_by_a_coarse_matrix
+
+        orient_by_a_coarse_matrix(bench)
 
 
 def _on_a_diffractive_bench(bench: Bench, kind: type[Fact], device: str) -> None:

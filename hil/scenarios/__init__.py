@@ -40,6 +40,4 @@ def find_scenario(name: str | Scenario, folder: Path = Path(), what: str = "the 
     if ":" in name:
         return own_scenario(name, folder, what)
     schema = choose(SHIPPED, name, what)
-    return Scenario(
-        name, schema.options, schema.metrics, pkgutil.resolve_name(f"hil.scenarios.{name}:{name}")
-    )
+    return Scenario(**vars(schema), body=pkgutil.resolve_name(f"hil.scenarios.{name}:{name}"))

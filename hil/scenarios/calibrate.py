@@ -1,36 +1,58 @@
 """`calibrate`: measure the bench, and save what was found."""
 
+import numpy as np
+
 from hil.bench.bench import Bench
-from hil.bench.facts import CoreOnCamera, CoreOnPanel
-from hil.calibrate.fibre.survey import FibreSurvey, measured_light
+from hil.bench.facts import Crosstalk, Flicker, Gamma, Orientation, PanelFootprint
+from hil.benchfile.footprint import is_diffractive, second_plane
+from hil.calibrate.link.survey import LinkSurvey
+from hil.procedures.link.link import calibrated_link
+from hil.procedures.link.second_plane import orient_by_a_coarse_matrix
 from hil.results.outcome import Outcome
 from hil_devices.settings import Settings
-from hil_sim.layout.parts import Fibre
+
+_UNKNOWN_SIGN = (
+    "No frame of this bench shows the sign of the phase, and no score depends on it. A defocused camera or a "
+    "tilted beam would show it."
+)
 
 
 def calibrate(bench: Bench, options: Settings) -> Outcome:
     bench.calibration.forget()
-    return _fibre_bench(bench) if bench.file.parts_of(Fibre) else _diffractive_bench(bench)
+    return _diffractive_bench(bench) if is_diffractive(bench.file) else _link(bench)
 
 
-def _fibre_bench(bench: Bench) -> Outcome:
-    survey = FibreSurvey(bench)
-    survey.ensure()
-    survey.look_at_core()
-    core = bench.calibration.require(CoreOnCamera, survey.camera)
-    beam = bench.calibration.require(CoreOnPanel, survey.panel.name)
+def _link(bench: Bench) -> Outcome:
+    survey, store = LinkSurvey(bench), bench.calibration
+    link = calibrated_link(bench)
+    if (plane := second_plane(bench.file)) and not store.get(Orientation, plane.camera):
+        orient_by_a_coarse_matrix(bench)
+        link = calibrated_link(bench)
+    beam, light, encoding = store.require(PanelFootprint, link.panel), link.light, link.port.encoding
     metrics = {
-        "exposure_s": core.exposure_s,
-        "settle_s": bench.settle_s[survey.panel.name],
-        "stroke_rad": survey.panel.table.phase_rad[-1],
+        "exposure_s": light.exposure_s,
+        "settle_s": bench.settle_s[link.panel],
+        "stroke_rad": encoding.table.phase_rad[-1],
         "dark_dn": float(bench.dark().mean()),
+        "hot_pixels": np.count_nonzero(~bench.snapshots.dark(light.camera).sound),
         "beam_row_px": beam.centre_px[0],
         "beam_column_px": beam.centre_px[1],
-        "core_row_px": core.window[0] + core.core_centre_px[0],
-        "core_column_px": core.window[1] + core.core_centre_px[1],
-        "core_diameter_px": measured_light(bench, core).diameter_px,
+        "beam_width_px": np.mean(link.port.across) * link.input_px,
+        "beam_bandwidth": encoding.bandwidth,
+        "carrier_row": encoding.carrier[0],
+        "carrier_column": encoding.carrier[1],
+        "core_row_px": light.window[0] + light.centre_px[0],
+        "core_column_px": light.window[1] + light.centre_px[1],
+        "core_diameter_px": light.width_px,
+        "speckle_bandwidth": light.bandwidth,
     }
-    return Outcome(metrics, arrays={"dark": bench.dark()}, files={"calibration.json": survey.to_json()})
+    if crosstalk := store.get(Crosstalk, link.panel):
+        metrics["crosstalk_px"] = crosstalk.sigma_px
+    if (flicker := store.get(Flicker, link.panel)) and flicker.frequency_hz:
+        metrics["flicker_hz"] = flicker.frequency_hz
+    gamma = store.get(Gamma, link.panel)
+    notes = [_UNKNOWN_SIGN] if gamma and not gamma.is_sign_measured else []
+    return Outcome(metrics, [], {"dark": bench.dark()}, notes, {"calibration.json": survey.to_json()})
 
 
 def _diffractive_bench(bench: Bench) -> Outcome:

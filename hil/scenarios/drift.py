@@ -1,11 +1,11 @@
 """`drift`: watch a matrix go stale, then refresh it from a quarter of the frames."""
 
 from hil.bench.bench import Bench
-from hil.benchfile.scenarios.fibre import DriftOptions
-from hil.procedures.fibre.link import calibrated_link
-from hil.procedures.fibre.measure import (
+from hil.benchfile.scenarios.link import DriftOptions
+from hil.procedures.link.link import calibrated_link
+from hil.procedures.link.measure import (
     check_prediction,
-    kept_matrix,
+    matrix_fact,
     matrix_options,
     measure_matrix,
     refresh,
@@ -16,8 +16,8 @@ from hil.results.outcome import Curves, Outcome
 def drift(bench: Bench, options: DriftOptions) -> Outcome:
     link, settings = calibrated_link(bench), matrix_options(bench, "intensity")
     first_frame = bench.acquirer.frames
-    _, tm = measure_matrix(bench, settings, link)
-    full_frames, measured_s = bench.acquirer.frames - first_frame, kept_matrix(link).measured_s
+    link, tm = measure_matrix(bench, settings, link)
+    full_frames, measured_s = bench.acquirer.frames - first_frame, matrix_fact(bench).measured_s
     minutes, correlations = [], []
     for check in range(options.checks + 1):
         if check:

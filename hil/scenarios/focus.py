@@ -1,19 +1,24 @@
-"""`focus`: bring the light to one point of the fibre's output at a time."""
+"""`focus`: bring the light to one point of the medium's output at a time."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
-from hil.benchfile.scenarios.fibre import FocusOptions
+from hil.bench.ports import ellipse
+from hil.benchfile.footprint import holds_light
+from hil.benchfile.scenarios.link import FocusOptions
 from hil.benchfile.scenarios.shipped import IDEAL_SPOT_ERROR
 from hil.calibrate.exposure import auto_expose
 from hil.calibrate.faint_light import measure_with_faint_light
-from hil.procedures.fibre.ideal_focus import ideal_shares
-from hil.procedures.fibre.link import FibreLink, calibrated_link
-from hil.procedures.fibre.measure import current_matrix
+from hil.procedures.link.ideal_focus import ideal_shares
+from hil.procedures.link.link import Link, calibrated_link
+from hil.procedures.link.stored import matrix_for
 from hil.results.outcome import Images, Outcome
+from hil_models.matrix.transmission import TransmissionMatrix
 from hil_models.shaping.complex_focus import sharpest_fields
-from hil_models.shaping.projection import conjugate_phases, sharpest_foci
+from hil_models.shaping.projection import best_foci
 
 _SPIRAL_REACH = 0.7  # of the core's radius
 _GOLDEN_ANGLE = np.pi * (3 - np.sqrt(5))
@@ -21,49 +26,79 @@ _IMPOSSIBLE = (
     "No focus can beat the ideal spot, so these frames mislead. Turn off the camera's gamma, sharpening and "
     "noise suppression, raise its black level, and check that its window holds all of the light."
 )
-_OPTIMISER_STEPS = 60
+_OPTIMISER_STEPS = 120
+_SHARPNESS = 0.95  # a little short of the largest share, whose dim foci would sink into the matrix's errors
+_SPECKLES = 16
+_EXPOSED_ON = 16  # of the foci
 
 
 def focus(bench: Bench, options: FocusOptions) -> Outcome:
-    if options.method == "complex":
-        calibrated_link(bench).prepare_encoding()
-    link, tm = current_matrix(bench)
-    outputs = _spiral(link, options.points)
+    if options.method == "complex" and not options.matrix:
+        calibrated_link(bench).check_amplitude()
+    link, tm = matrix_for(bench, options.matrix)
+    outputs, is_held = _spiral(link, options.points), holds_light(bench.file)
+    arrays = {"points_px": np.argwhere(link.outputs)[outputs]}
     if options.method == "complex":
         patterns = list(link.encoded_patterns(sharpest_fields(tm, outputs)))
-    elif options.method == "conjugate":
-        patterns = list(link.patterns(conjugate_phases(tm, outputs)))
     else:
-        patterns = list(
-            link.patterns(sharpest_foci(tm, outputs, link.panel.table, _OPTIMISER_STEPS, bench.compute))
-        )
-    speckle_rate = (
-        link.frames(link.random_phases(8, "speckle"))[:, link.core].mean() / bench.view().exposure_s
+        steps = _OPTIMISER_STEPS if options.method == "optimised" else 0
+        response, sharpness = link.encoder.response(link.port, bench.compute), _SHARPNESS * is_held
+        phases = best_foci(tm, tm.rows[outputs, None], np.ones(1), response, sharpness, steps, bench.compute)
+        patterns, arrays["phases_rad"] = list(link.patterns(phases)), phases
+    # Light with no edge may fade across the window, so its foci are compared with the speckle round them.
+    area = (
+        link.core
+        if is_held
+        else ellipse(link.core.shape, link.light.centre_px, (_SPIRAL_REACH * link.light.width_px + 2,) * 2)
     )
+    speckles = link.random_phases(_SPECKLES, "speckle")
+    speckle_rate = link.frames(speckles)[:, area].mean() / bench.view().exposure_s
     with bench.keeping_view():
-        exposure_s = auto_expose(bench, patterns[:4], fill=0.5)
-        frames = measure_with_faint_light(bench, patterns)
+        exposure_s = auto_expose(bench, patterns[:_EXPOSED_ON], fill=0.5)
+        frames = (
+            measure_with_faint_light(bench, patterns) if is_held else bench.measure(patterns, saturated=0)
+        )
     peaks = frames[:, link.outputs][np.arange(len(outputs)), outputs]
-    ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_shares(link, tm, outputs, frames)
-    excess = max(0.0, ratios.mean() - 1)
-    shown = [(f"power ratio {ratio:.2f}", frame) for ratio, frame in zip(ratios[:3], frames, strict=False)]
-    return Outcome(
-        {
-            "power_ratio": ratios.mean(),
-            "excess_over_ideal": excess,
-            "enhancement": peaks.mean() / exposure_s / speckle_rate,
-        },
-        [Images("Focus", [*shown, ("the first, log scale", np.log10(frames[0].clip(peaks[0] / 1e4)))])],
-        {"points_px": np.argwhere(link.outputs)[outputs], "power_ratios": ratios},
-        [_IMPOSSIBLE] if excess > IDEAL_SPOT_ERROR else [],
+    enhancements = peaks / exposure_s / speckle_rate
+    ideal = (
+        _ideal_peaks(link, tm, outputs).mean()
+        / tm.intensity(_ideal_fields(link, speckles))[:, area[link.outputs]].mean()
     )
+    outcome = Outcome(
+        {"enhancement": enhancements.mean(), "enhancement_ratio": enhancements.mean() / ideal},
+        arrays=arrays | {"enhancements": enhancements},
+    )
+    titles = [f"enhancement {each:.0f}" for each in enhancements]
+    if is_held:
+        ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_shares(link, tm, outputs, frames)
+        excess, titles = max(0.0, ratios.mean() - 1), [f"power ratio {ratio:.2f}" for ratio in ratios]
+        outcome = replace(
+            outcome, metrics={"power_ratio": ratios.mean(), "excess_over_ideal": excess} | outcome.metrics
+        )
+        outcome.arrays["power_ratios"] = ratios
+        outcome.notes.extend([_IMPOSSIBLE] if excess > IDEAL_SPOT_ERROR else [])
+    faint = ("the first, log scale", np.log10(frames[0].clip(peaks[0] / 1e4)))
+    outcome.exhibits.append(Images("Focus", [*zip(titles[:3], frames, strict=False), faint]))
+    return outcome
 
 
-def _spiral(link: FibreLink, count: int) -> NDArray[np.intp]:
+def _ideal_fields(link: Link, phases: NDArray) -> NDArray:
+    """What a flawless panel of the same kind would show."""
+    return np.cos(phases) > 0 if link.port.encoding.kind == "binary" else np.exp(1j * phases)
+
+
+def _ideal_peaks(link: Link, tm: TransmissionMatrix, outputs: NDArray[np.intp]) -> NDArray:
+    """What the matrix promises for phase conjugation by such a panel."""
+    rows, offset = tm.matrix[outputs], tm.offset[outputs]
+    fields = _ideal_fields(link, np.angle(offset[:, None]) - np.angle(rows))
+    return np.abs((rows * fields).sum(axis=1) + offset) ** 2
+
+
+def _spiral(link: Link, count: int) -> NDArray[np.intp]:
     """The outputs nearest to points spread evenly over the inner core, on a golden-angle spiral."""
     turn = np.arange(count)
     points = (
-        _SPIRAL_REACH * link.light.diameter_px / 2 * np.sqrt(turn / count) * np.exp(1j * _GOLDEN_ANGLE * turn)
+        _SPIRAL_REACH * link.light.width_px / 2 * np.sqrt(turn / count) * np.exp(1j * _GOLDEN_ANGLE * turn)
     )
-    rows, columns = (np.argwhere(link.outputs) - link.calibration.core_centre_px).T
+    rows, columns = (np.argwhere(link.outputs) - link.light.centre_px).T
     return np.abs(columns + 1j * rows - points[:, None]).argmin(axis=1)

@@ -1,15 +1,15 @@
-"""`project`: draw images on the fibre's output."""
+"""`project`: draw images on the medium's output."""
 
 import numpy as np
 
 from hil.bench.bench import Bench
-from hil.benchfile.scenarios.fibre import ProjectOptions
+from hil.benchfile.scenarios.link import ProjectOptions
 from hil.calibrate.exposure import auto_expose
 from hil.procedures.baselines import against_baselines
-from hil.procedures.fibre.learning import Examples, choose_images, greys_of, planned_sizes, read_model
-from hil.procedures.fibre.measure import current_matrix
-from hil.procedures.fibre.projecting import projector_needs, train_projector
-from hil.procedures.fibre.targets import on_core
+from hil.procedures.link.learning import Examples, choose_images, greys_of, planned_sizes, read_model
+from hil.procedures.link.projecting import projector_needs, train_projector
+from hil.procedures.link.stored import matrix_for
+from hil.procedures.link.targets import on_core
 from hil.results.outcome import Images, Outcome
 from hil_devices.errors import InputError
 from hil_models.datasets import Split, load_images
@@ -18,6 +18,7 @@ from hil_models.imaging.choices import IMAGE_SIDE
 from hil_models.imaging.projector import Projector
 from hil_models.learning.baselines import correlation_baseline
 from hil_models.learning.memory import check_memory
+from hil_models.matrix.transmission import TransmissionMatrix
 from hil_models.metrics import pearson
 from hil_models.shaping.projection import closest_images, inverse_phases
 
@@ -31,6 +32,10 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
     by_network = options.method == "network"
     if options.weights and not by_network:
         raise InputError('scenarios.project.weights are only used with method = "network"')
+    if options.weights and options.matrix:
+        raise InputError(
+            "scenarios.project: stored weights bring their own inputs, so they take no stored matrix"
+        )
     trains = by_network and not options.weights
     split: Split = "test" if trains and not options.train_data else "all"
     source = load_images(options.data, split, side=IMAGE_SIDE if by_network else None)
@@ -48,10 +53,13 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
         trained_on, mean_image = fingerprints(examples.images), examples.mean_image
     images = choose_images(bench, source, count, "targets", trained_on)
 
-    if stored:
-        stored.link(bench)
-    link, tm = current_matrix(bench)
-    targets, learnt = on_core(link, images), Outcome({})
+    link, tm = matrix_for(bench, options.matrix, stored.link(bench) if stored else None)
+    if stored and link.port.encoding.phase_falls != (own := stored.link(bench)).port.encoding.phase_falls:
+        link, tm = (
+            own,
+            TransmissionMatrix.of_rows(tm.rows.conj(), tm.inputs, tm.outputs),
+        )  # the sign it learnt
+    targets, learnt = on_core(link.light, images), Outcome({})
     if examples:
         model, learnt = train_projector(link, tm, options.network, examples, options)
     if model:
@@ -60,9 +68,10 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
         phases = inverse_phases(tm, targets[:, link.outputs])
     else:
         wanted = targets[:, link.outputs]
-        phases = closest_images(tm, wanted, link.panel.table, options.iterations, bench.compute)
+        response = link.encoder.response(link.port, bench.compute)
+        phases = closest_images(tm, wanted, response, options.iterations, bench.compute)
     with bench.keeping_view():
-        brightest = tm.intensity(np.exp(1j * phases)).max(axis=1).argmax()
+        brightest = tm.intensity(link.fields(phases)).max(axis=1).argmax()
         auto_expose(bench, [link.pattern(phases[brightest])], fill=_FILL)
         frames = link.frames(phases, label="Projecting")
         if model:  # Rahmani et al. score against the camera's image of the phases that the network imitates
@@ -72,12 +81,12 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
             ).mean()
     # The picture's edge stands out from the dark core around it, whatever the picture shows. So a score is
     # never more than the correlation inside that edge.
-    plain = on_core(link, np.full_like(images[:1], 255))[0]
+    plain = on_core(link.light, np.full_like(images[:1], 255))[0]
     inside = plain >= _INSIDE * plain.max()
     scores = np.minimum(*(pearson(frames[:, where], targets[:, where]) for where in (link.core, inside)))
     baselines = {}
     if model:
-        mean_target = None if mean_image is None else on_core(link, mean_image[None])[0, inside]
+        mean_target = None if mean_image is None else on_core(link.light, mean_image[None])[0, inside]
         baselines["correlation"] = correlation_baseline(scores, targets[:, inside], mean_target)
     judged, verdicts = against_baselines(baselines)
     efficiency = (frames * (targets > _LIT)).sum(axis=(1, 2)) / frames.sum(axis=(1, 2))

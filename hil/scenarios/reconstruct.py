@@ -1,4 +1,4 @@
-"""`reconstruct`: send images through the fibre, and recover them from the speckle's intensity."""
+"""`reconstruct`: send images through the medium, and recover them from the speckle's intensity."""
 
 from dataclasses import replace
 
@@ -6,12 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
-from hil.benchfile.footprint import footprint
-from hil.benchfile.scenarios.fibre import ReconstructOptions
-from hil.calibrate.fibre.panels import fibre_panel
+from hil.benchfile.scenarios.link import ReconstructOptions
 from hil.procedures.baselines import against_baselines
-from hil.procedures.fibre.imaging import ImageSender
-from hil.procedures.fibre.learning import (
+from hil.procedures.link.imaging import ImageSender
+from hil.procedures.link.learning import (
     Examples,
     choose_images,
     design_of,
@@ -23,9 +21,9 @@ from hil.procedures.fibre.learning import (
     training_report,
     weights_file,
 )
-from hil.procedures.fibre.link import calibrated_link
-from hil.procedures.fibre.measure import current_matrix, kept_matrix
-from hil.procedures.fibre.targets import IMAGE_SPAN
+from hil.procedures.link.link import calibrated_link
+from hil.procedures.link.measure import current_matrix, matrix_fact
+from hil.procedures.link.targets import IMAGE_SPAN
 from hil.results.outcome import Exhibit, Images, Outcome
 from hil_models.datasets import load_images
 from hil_models.datasets.copies import fingerprints, originals
@@ -120,8 +118,7 @@ def _needs(bench: Bench, options: ReconstructOptions) -> dict[str, int]:
 def _examples(bench: Bench, options: ReconstructOptions) -> Examples:
     if options.training == "data":
         return Examples.drawn(bench, load_images(options.data, "train", side=IMAGE_SIDE), options.train_count)
-    panel = fibre_panel(bench)
-    inputs_across = footprint(bench.file, panel.name).diameter_px / panel.input_px
+    inputs_across = min(calibrated_link(bench).port.across)
     waves = synthetic.plane_waves(options.train_count, IMAGE_SPAN * inputs_across / 2, bench.seed)
     return Examples(waves, originals(waves), "plane waves")
 
@@ -130,15 +127,15 @@ def _train(
     bench: Bench, options: ReconstructOptions, examples: Examples, outcome: Outcome
 ) -> tuple[ImageSender, Reconstructor]:
     """Adds its metrics, curves and notes to `outcome`."""
-    if options.task == "amplitude":
-        calibrated_link(bench).prepare_encoding()
+    if options.task == "amplitude" or calibrated_link(bench).port.encoding.kind == "binary":
+        calibrated_link(bench).check_amplitude()
     needs_matrix = options.pairs == "matrix" or options.method == "refined"
     link, tm = current_matrix(bench, "intensity") if needs_matrix else (calibrated_link(bench), None)
     images = examples.images
     sender, channel, greys = ImageSender(link, options.task), None, greys_of(images)
     if tm:
         channel, outcome.metrics["model_error"] = sender.channel(tm, images[:_FITTING_IMAGES])
-        outcome.notes.append(f"The matrix was measured by {kept_matrix(link).method}.")
+        outcome.notes.append(f"The matrix was measured by {matrix_fact(bench).method}.")
     if channel and options.pairs == "matrix":
         amplitudes = channel.amplitudes(greys)
     else:

@@ -1,8 +1,9 @@
 """`tm`: measure the transmission matrix, and test it on patterns that it has not seen."""
 
 from hil.bench.bench import Bench
-from hil.benchfile.scenarios.fibre import MatrixOptions
-from hil.procedures.fibre.measure import check_prediction, measure_matrix
+from hil.benchfile.scenarios.link import MatrixOptions
+from hil.procedures.link.measure import check_prediction, measure_matrix
+from hil.procedures.link.stored import MeasuredMatrix
 from hil.results.outcome import Outcome
 
 
@@ -12,10 +13,5 @@ def tm(bench: Bench, options: MatrixOptions) -> Outcome:
     return Outcome(
         {"prediction_correlation": correlation, "inputs": link.input_count, "outputs": len(measured.matrix)},
         [picture],
-        {
-            "matrix": measured.matrix,
-            "offset": measured.offset,
-            "inputs": measured.inputs,
-            "outputs": measured.outputs,
-        },
+        MeasuredMatrix.last_of(bench).arrays(),
     )

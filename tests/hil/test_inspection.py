@@ -216,3 +216,17 @@ def test_a_105_micron_fibre_at_1064_nm_works_after_one_round(tmp_path, preset):
     with hil.open_bench(after_one_round(tmp_path, preset, *edits)) as bench:
         for scenario in ("tm", "focus"):
             assert (result := bench.run(scenario)).passed, result
+
+
+@pytest.mark.parametrize(
+    ("edits", "key"),
+    [
+        ({"optics.filter.transmission": 1}, "optics.filter.transmission"),
+        ({"devices.camera.pitch_m": 20e-6}, "optics.output_relay.magnification"),
+        ({"calibration.input_px": 1}, "calibration.input_px"),
+    ],
+)
+def test_a_scatterer_is_judged_too_and_may_overfill_its_camera(edits, key):
+    found = reviewed(edits, "scatter-small")
+    assert [each.key for each in found.findings] == [key]
+    assert reviewed(edits | found.changes, "scatter-small").findings == []

@@ -5,7 +5,7 @@ import pytest
 from pytest import approx
 
 import hil
-from hil.procedures.fibre.link import calibrated_link
+from hil.procedures.link.link import calibrated_link
 from hil.runs.twin.sensor import measure_sensor
 from hil_models.metrics import pearson
 

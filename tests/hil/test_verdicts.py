@@ -47,7 +47,7 @@ def test_a_bench_that_fails_to_close_fails_everywhere(tmp_path, record):
 
 def test_a_replay_with_other_metrics_fails_everywhere(tmp_path, monkeypatch):
     assert verdicts(tmp_path / "run", "run", "tm", "--bench", "fibre-small") == (0, True, False)
-    monkeypatch.setattr("hil.procedures.fibre.measure.pearson", lambda first, second: first[:, 0] * 0 + 0.999)
+    monkeypatch.setattr("hil.procedures.link.measure.pearson", lambda first, second: first[:, 0] * 0 + 0.999)
     assert verdicts(tmp_path / "again", "replay", str(tmp_path / "run")) == (1, False, True)
 
 

@@ -47,6 +47,7 @@ def assert_even(values, low, high):
         (f"{SLM}.ripple_rad", 0, 0.5),
         (f"{SLM}.crosstalk_px", 0.3, 1),
         (f"{SLM}.crosstalk_skew", -0.4, 0.4),
+        (f"{SLM}.crosstalk_spread_px", -0.5, 0.5),
         (f"{SLM}.unmodulated", 0, 0.08),
         (f"{SLM}.flicker_rad", 0, 0.1 * np.pi),
         (f"{SLM}.settle_s", 0.01, 0.2),

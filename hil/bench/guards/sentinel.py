@@ -39,10 +39,13 @@ class Sentinel:
         self.watching: Watch | None = None
         self.checked_at = 0
 
-    def watch(self, step: Step, camera: str | None = None) -> None:
+    def watch(self, step: Step, camera: str | None = None, noise: float = 0.0) -> None:
         """From now on, compare the bench with how it shows `step` at the camera's present settings.
 
         Choose a step whose frame is bright and finely structured, and that uses many codes and greys.
+
+        Args:
+            noise: The `change` that the panel's flicker is known to give, which two frames could miss.
         """
         if not self._state.file.acquisition.guards:
             return
@@ -63,7 +66,7 @@ class Sentinel:
             first = self._take(watch)
             self._take_flats(watch)
             watch.frame = self._take(watch)
-            watch.noise = change(first, watch.frame)
+            watch.noise = max(change(first, watch.frame), noise / _NOISE_FACTOR)
             check_greys(watch, partial(self._take, watch))
         self.watching, self.checked_at = watch, self._acquirer.frames
 

@@ -1,7 +1,7 @@
 """What a scenario is."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +20,8 @@ class Schema:
     name: str
     options: type[Settings]
     metrics: Mapping[str, Limit | None]
+    unscored: Callable[[BenchFile], Collection[str]] = field(default=lambda file: (), kw_only=True)
+    """The metrics whose default limits do not suit a bench."""
 
     def options_for(self, file: BenchFile, changes: Mapping[str, Any] | None = None) -> Settings:
         """The bench file's options with `changes` on top. A path among the changes starts from here."""
@@ -31,7 +33,8 @@ class Schema:
         given = file.limits.get(self.name, {})
         for metric in given:
             choose(self.metrics, metric, f"limits.{self.name}: the metric")
-        return {metric: limit for metric, limit in {**self.metrics, **given}.items() if limit is not None}
+        defaults = {**self.metrics, **dict.fromkeys(self.unscored(file))}
+        return {metric: limit for metric, limit in {**defaults, **given}.items() if limit is not None}
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """Each shipped scenario's options and default limits. Its steps are in `hil/scenarios`, under its name."""
 
+from hil.benchfile.footprint import holds_light
 from hil.benchfile.scenarios.classify import ClassifyOptions
-from hil.benchfile.scenarios.fibre import (
+from hil.benchfile.scenarios.link import (
     DriftOptions,
     FocusOptions,
     MatrixOptions,
@@ -25,12 +26,19 @@ _SCHEMAS = [
     _schema("health", Settings, failed_checks=Limit(max=0)),
     _schema("calibrate", Settings, exposure_s=None, settle_s=None, stroke_rad=None),
     _schema("tm", MatrixOptions, prediction_correlation=Limit(min=0.98)),
-    _schema(
+    Schema(
         "focus",
         FocusOptions,
-        power_ratio=Limit(min=0.75),
-        excess_over_ideal=Limit(max=IDEAL_SPOT_ERROR),
-        enhancement=None,
+        {
+            "power_ratio": Limit(min=0.75),
+            "excess_over_ideal": Limit(max=IDEAL_SPOT_ERROR),
+            "enhancement": None,
+            "enhancement_ratio": Limit(min=0.75),
+        },
+        # A share of all the light can be measured only if the camera sees all of it.
+        unscored=lambda file: (
+            ["enhancement_ratio"] if holds_light(file) else ["power_ratio", "excess_over_ideal"]
+        ),
     ),
     _schema(
         "project",

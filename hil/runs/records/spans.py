@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import is_dataclass
+from dataclasses import fields, is_dataclass
 
 import h5py
 import numpy as np
@@ -74,9 +74,9 @@ def read_spans(record: Record) -> list[Span]:
 def read_facts(record: Record, span: Span) -> dict[Key, Fact]:
     """A kind of fact that this version does not know is left out, since nothing here could ask for it."""
     return {
-        (FACT_KINDS[name], device): FACT_KINDS[name].model_validate(_unpack(fields, record))
+        (FACT_KINDS[name], device): FACT_KINDS[name].model_validate(_unpack(stored, record))
         for device, facts in span.facts.items()
-        for name, fields in facts.items()
+        for name, stored in facts.items()
         if name in FACT_KINDS
     }
 
@@ -102,7 +102,7 @@ def _pack(value: object, arrays: dict[str, NDArray]) -> JsonValue:
     if isinstance(value, BaseModel):
         return {name: _pack(getattr(value, name), arrays) for name in type(value).model_fields}
     if is_dataclass(value):
-        return _pack(vars(value), arrays)
+        return {field.name: _pack(getattr(value, field.name), arrays) for field in fields(value)}
     if isinstance(value, Mapping):
         return {key: _pack(item, arrays) for key, item in value.items()}
     if isinstance(value, list | tuple):

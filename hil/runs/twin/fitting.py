@@ -14,19 +14,18 @@ import tomli_w
 from hil.bench.bench import Bench
 from hil.bench.patterns import Pattern, SlmPattern
 from hil.benchfile import BenchFile, load_bench
-from hil.benchfile.footprint import the_fibre
 from hil.benchfile.loading import Overrides, bench_from_table
 from hil.benchfile.scenarios.schema import Scenario
 from hil.files.matrices import write_matrix
-from hil.procedures.fibre.link import FibreLink, calibrated_link
-from hil.procedures.fibre.measure import measure_matrix
+from hil.procedures.link.link import Link, calibrated_link
+from hil.procedures.link.measure import measure_matrix
 from hil.results.limit import Limit
 from hil.results.outcome import Images, Outcome, Table
 from hil.results.result import Result
 from hil.runs.opening import open_bench
 from hil.runs.records.inputs import map_texts, named_files
 from hil.runs.twin.behaviour import Steadiness, time_step, watch_patterns
-from hil.runs.twin.medium import magnifications, measure_carrier, place_matrix, widen_outputs
+from hil.runs.twin.medium import magnifications, measure_carrier, place_matrix, the_fibre, widened
 from hil.runs.twin.sensor import measure_sensor
 from hil.scenarios import find_scenario
 from hil_devices.contracts import Region
@@ -79,16 +78,15 @@ def _without_truth(file: BenchFile) -> BenchFile:
 def _fit(bench: Bench, blank: BenchFile, folder: Path) -> Outcome:
     link = calibrated_link(bench)
     slm, camera = (f"devices.{device.name}.emulator" for device in (bench.slm, bench.camera))
-    laser, fibre = f"devices.{bench.laser.name}.emulator", f"optics.{the_fibre(blank)[0]}.emulator"
+    laser, fibre = f"devices.{bench.laser.name}.emulator", f"optics.{the_fibre(blank)}.emulator"
     fitting, testing = (
         list(link.patterns(link.random_phases(_PATTERNS, use))) for use in ("twin fit", "twin test")
     )
     # The camera's noise is measured at code 0, where the crystal adds no flicker to it.
     sensor = measure_sensor(bench, SlmPattern(np.zeros((1, 1), np.uint8), Region(0, 0, 1, 1)))
     real, real_step = watch_patterns(bench, fitting, link.core), time_step(bench, *fitting[:2])
-    widen_outputs(link)
     options: Any = find_scenario("tm").options_for(bench.file)
-    placed = place_matrix(link, measure_matrix(bench, options, link)[1])
+    placed = place_matrix(*measure_matrix(bench, options, widened(link)))
     seen = watch_patterns(bench, testing, link.core)
     write_matrix(folder / "twin-matrix.npz", placed.matrix)
 
@@ -164,7 +162,7 @@ def _write(twin: BenchFile, folder: Path) -> Path:
     return folder / "twin.toml"
 
 
-def _score(link: FibreLink, path: Path, patterns: list[Pattern], seen: Steadiness, keys: Mapping) -> Outcome:
+def _score(link: Link, path: Path, patterns: list[Pattern], seen: Steadiness, keys: Mapping) -> Outcome:
     with _opened_like(link.bench, path) as twin:
         predicted = watch_patterns(twin, patterns, link.core)
     pair = unmask(np.stack([seen.means[0], predicted.means[0]]), link.core)

@@ -1,18 +1,17 @@
 """A measured matrix as the emulators take it: between samples on the fibre's two facets."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
-from hil.benchfile.footprint import the_fibre
-from hil.procedures.fibre.link import FibreLink
+from hil.benchfile import BenchFile
+from hil.procedures.link.link import Link
 from hil_devices.errors import InputError
 from hil_models.matrix.holography import find_carrier
 from hil_models.matrix.transmission import TransmissionMatrix, unmask
-from hil_sim.layout.parts import Beam
+from hil_sim.layout.parts import Beam, Fibre
 from hil_sim.optics.grid import Grid
 
 
@@ -25,7 +24,7 @@ class PlacedMatrix:
 
 def magnifications(bench: Bench) -> tuple[float, float]:
     """From the SLM to the fibre, and from the fibre to the camera."""
-    fibre, found = the_fibre(bench.file)[0], []
+    fibre, found = the_fibre(bench.file), []
     for start, end in ((bench.slm.name, fibre), (fibre, bench.camera.name)):
         (magnification, defocus), (power, _) = bench.file.layout.rays(start, end)
         if defocus or power or magnification < 0:
@@ -34,18 +33,20 @@ def magnifications(bench: Bench) -> tuple[float, float]:
     return found[0], found[1]
 
 
-def widen_outputs(link: FibreLink) -> None:
-    """Take in the light beyond the core's edge, without which interpolation would ring inside it."""
-    margin = 2 * round(0.75 / link.light.bandwidth) + 1
-    wide = cv2.dilate(
-        link.core.astype(np.uint8), cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (margin, margin))
-    )
-    link.outputs[:: link.stride, :: link.stride] = wide[:: link.stride, :: link.stride]
+def the_fibre(file: BenchFile) -> str:
+    if len(fibres := file.parts_of(Fibre)) != 1:
+        raise InputError(f"a twin needs one fibre under [optics], and {file.name!r} has {len(fibres)}")
+    return next(iter(fibres))
 
 
-def place_matrix(link: FibreLink, measured: TransmissionMatrix) -> PlacedMatrix:
+def widened(link: Link) -> Link:
+    """Take in more light beyond the core's edge, without which interpolation would ring inside it."""
+    return Link(link.bench, link.port, replace(link.light, rim_px=0.75 / link.light.bandwidth))
+
+
+def place_matrix(link: Link, measured: TransmissionMatrix) -> PlacedMatrix:
     bench, region, view = link.bench, link.region, link.bench.view()
-    slm, camera, fibre = bench.slm, bench.camera, the_fibre(bench.file)[0]
+    slm, camera, fibre = bench.slm, bench.camera, the_fibre(bench.file)
     inward, outward = magnifications(bench)
 
     rows, columns = np.nonzero(measured.outputs)
@@ -82,7 +83,7 @@ def place_matrix(link: FibreLink, measured: TransmissionMatrix) -> PlacedMatrix:
     return PlacedMatrix(matrix, keys)
 
 
-def measure_carrier(link: FibreLink) -> list[float]:
+def measure_carrier(link: Link) -> list[float]:
     """The reference arm's fringes per sensor pixel. Their sign cannot be seen in a frame."""
     phases = link.random_phases(8, "twin carrier")
     speckles = link.frames(phases)

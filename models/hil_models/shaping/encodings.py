@@ -4,11 +4,14 @@ Both work within macro-pixels, and need optics that pass only low spatial freque
 Fields are [pattern, row, column] with one value for each macro-pixel, of modulus at most 1.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
-from scipy import special
 from torch import Tensor
+
+from hil_models.shaping.panel_model import blur_matrix
 
 STRIPE_PERIOD_PX = 4
 """Also the smallest macro-pixel: optics that resolved a smaller one would let the stripes through too."""
@@ -18,8 +21,6 @@ PASSED_CYCLES = 0.65
 """In cycles per macro-pixel: the encoded field is made right up to this frequency."""
 POLISH_STEPS = 60
 _MOMENTUM = 0.9  # of the polishing steps
-_CROSSTALKS_PX = np.linspace(0, 0.8, 401)  # the blurs that `fit_crosstalk` chooses from
-_BLUR_REACH_PX = 8  # the blur is taken as zero from this distance on
 _TURN = 2**16  # one fringe of a Lee hologram, counted so that 16-bit integers wrap with it
 
 
@@ -40,32 +41,21 @@ def stripes(phase_rad: ArrayLike, depth_rad: NDArray, macro_px: int) -> NDArray[
     return row.astype(np.float32).repeat(macro_px, -2)
 
 
-def stripe_contrast(crosstalk_px: float | NDArray) -> float | NDArray:
-    """The share of the stripes' depth that survives a discrete Gaussian blur of the phase."""
-    return np.exp(-np.square(crosstalk_px))
+def stripe_contrast(taps: Sequence[float]) -> float:
+    """The share of the stripes' depth that survives a blur of the phase across them."""
+    return float(abs(np.exp(2j * np.pi * np.arange(len(taps)) / STRIPE_PERIOD_PX) @ taps))
 
 
-def fit_crosstalk(depths_rad: NDArray, powers: NDArray) -> float:
-    """The blur of the phase in pixels, from the power that stripes of each depth let through.
-
-    The power is |A cos(contrast × depth) + B|², where B is the unmodulated light: a parabola in the cosine,
-    but only for the right contrast. The depths should span 0 to nearly π.
-    """
-    cosines = np.cos(np.multiply.outer(stripe_contrast(_CROSSTALKS_PX), depths_rad))
-    errors = [np.linalg.lstsq(np.vander(cosine, 3), powers)[1].sum() for cosine in cosines]
-    return float(_CROSSTALKS_PX[np.argmin(errors)])
-
-
-def encode_amplitudes(amplitudes: NDArray, macro_px: int, crosstalk_px: float) -> NDArray[np.float32]:
+def encode_amplitudes(amplitudes: NDArray, macro_px: int, taps: Sequence[float]) -> NDArray[np.float32]:
     """Pixel phases for real `amplitudes`, around a mean phase of π so that no stripe wraps.
 
     The field that results is −amplitudes.
     """
-    depth = np.arccos(amplitudes) / stripe_contrast(crosstalk_px)
+    depth = np.arccos(amplitudes) / stripe_contrast(taps)
     return stripes(np.pi, np.minimum(depth, FULL_TURN - np.pi), macro_px)
 
 
-def encode_fields(fields: NDArray, macro_px: int, crosstalk_px: float) -> NDArray[np.float32]:
+def encode_fields(fields: NDArray, macro_px: int, taps: Sequence[Sequence[float]]) -> NDArray[np.float32]:
     """Pixel phases whose light, within the passed band, is `fields`.
 
     Double-phase stripes are the start. Where a phase wraps round 2π, crosstalk blurs that jump and spoils
@@ -73,7 +63,10 @@ def encode_fields(fields: NDArray, macro_px: int, crosstalk_px: float) -> NDArra
     """
     start = stripes(np.angle(fields), np.arccos(np.abs(fields).clip(max=1)), macro_px) % (2 * np.pi)
     height, width = start.shape[-2:]
-    blurs = [torch.tensor(_blur_matrix(side, crosstalk_px)) for side in (height, width)]
+    blurs = [
+        torch.tensor(blur_matrix(side, each)).float()
+        for side, each in zip((height, width), taps, strict=True)
+    ]
     bands = [torch.tensor(_band_matrix(side, macro_px)) for side in (height, width)]
 
     def passed(parts: Tensor) -> Tensor:
@@ -84,19 +77,12 @@ def encode_fields(fields: NDArray, macro_px: int, crosstalk_px: float) -> NDArra
     phases = previous = torch.tensor(start).clamp(0, FULL_TURN)
     for _ in range(POLISH_STEPS):
         ahead = torch.lerp(previous, phases, 1 + _MOMENTUM)
-        blurred = blurs[0] @ ahead @ blurs[1]
+        blurred = blurs[0] @ ahead @ blurs[1].T
         cos, sin = blurred.cos(), blurred.sin()
         real, imaginary = bands[0].T @ (passed(torch.stack([cos, sin])) - target) @ bands[1]
-        gradient = blurs[0] @ (imaginary * cos - real * sin) @ blurs[1]
+        gradient = blurs[0].T @ (imaginary * cos - real * sin) @ blurs[1]
         phases, previous = (ahead - gradient).clamp(0, FULL_TURN), phases
     return phases.numpy()
-
-
-def _blur_matrix(side: int, crosstalk_px: float) -> NDArray[np.float32]:
-    """The discrete Gaussian blur [pixel, pixel]. What would leave the edge stays on its own pixel."""
-    distance = np.abs(np.subtract.outer(np.arange(side), np.arange(side)))
-    weights = special.ive(distance.clip(max=_BLUR_REACH_PX), crosstalk_px**2) * (distance < _BLUR_REACH_PX)
-    return (weights + np.diag(1 - weights.sum(1))).astype(np.float32)
 
 
 def _band_matrix(side: int, macro_px: int) -> NDArray[np.float32]:

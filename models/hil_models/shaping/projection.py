@@ -7,17 +7,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from hil_devices.codecs import PHASE_STEPS, TAU, GammaTable
 from hil_models.matrix.transmission import TransmissionMatrix
 
+Response = Callable[[Tensor], Tensor]
+"""Phases [pattern, input] to the fields that a panel really gives for them."""
+
 _BATCH = 256
-_FOCUS_RATE_RAD, _IMAGE_RATE_RAD = 0.1, 0.3  # Adam's first step, which falls linearly to zero
+_FOCUS_RATE_RAD, _IMAGE_RATE_RAD = 0.3, 0.3  # Adam's first step, which falls linearly to zero
+_EVENNESS = 10  # weighs the variance of several points' log intensities against their mean
 _BRIGHTNESS_WEIGHT = 0.01  # the correlation that is given up for a factor of e in an image's brightness
-
-
-def conjugate_phases(tm: TransmissionMatrix, outputs: NDArray[np.intp]) -> NDArray:
-    """For each of `outputs`, the phases that bring every input there in step with the offset."""
-    return np.angle(tm.offset[outputs, None]) - np.angle(tm.matrix[outputs])
 
 
 def inverse_phases(tm: TransmissionMatrix, targets: NDArray, regularisation: float = 0.1) -> NDArray:
@@ -35,38 +33,67 @@ def inverse_phases(tm: TransmissionMatrix, targets: NDArray, regularisation: flo
     return torch.linalg.solve(gram, matrix.mH @ wanted.T).T.angle().numpy()
 
 
-def sharpest_foci(
-    tm: TransmissionMatrix, outputs: NDArray[np.intp], table: GammaTable, steps: int, device: str = "cpu"
+def best_foci(
+    tm: TransmissionMatrix,
+    rows: NDArray,
+    powers: NDArray,
+    response: Response,
+    sharpness: float,
+    steps: int,
+    device: str = "cpu",
 ) -> NDArray:
-    """Phases that give each of `outputs` the largest share of the transmitted power."""
-    where = torch.as_tensor(outputs, device=device)
+    """Phases [pattern, input] that each light some points, with intensities in the ratio of `powers` [point].
 
-    def loss(intensity: Tensor, rows: slice) -> Tensor:
-        return intensity.sum(dim=1).log() - intensity.gather(1, where[rows, None])[:, 0].log()
+    Args:
+        rows: [pattern, point, input], and the offset as a last column: the matrix at each point.
+        sharpness: 0 makes the points brightest, and 1 gives them the largest share of all the outputs' light.
+    """
+    points = torch.tensor(rows, dtype=torch.complex64, device=device)
+    wanted = torch.tensor(powers / powers.sum(), dtype=torch.float32, device=device)
+    matrix, offset = _parts(tm, device)
 
-    return _optimise(tm, conjugate_phases(tm, outputs), table, loss, steps, _FOCUS_RATE_RAD, device)
+    def loss(fields: Tensor, patterns: slice) -> Tensor:
+        peaks = _power((points[patterns, :, :-1] @ fields[..., None])[..., 0] + points[patterns, :, -1])
+        levels = (peaks / wanted).clamp(min=1e-20).log()
+        cost = _EVENNESS * levels.var(dim=1, correction=0) - levels.mean(dim=1)
+        return cost + sharpness * _power(fields @ matrix + offset).sum(dim=1).log() if sharpness else cost
+
+    # Phase conjugation, with each point in step with the light that no input steers.
+    turns = np.exp(1j * np.angle(rows[..., -1:])) * np.sqrt(powers)[:, None]
+    start = np.angle((turns * rows[..., :-1].conj()).sum(axis=1))
+    return _optimise(start, response, loss, steps, _FOCUS_RATE_RAD, device)
 
 
 def closest_images(
-    tm: TransmissionMatrix, targets: NDArray, table: GammaTable, steps: int, device: str = "cpu"
+    tm: TransmissionMatrix, targets: NDArray, response: Response, steps: int, device: str = "cpu"
 ) -> NDArray:
     """Phases whose output correlates best with the intensities `targets` [target, output]."""
     wanted = torch.as_tensor(targets, dtype=torch.float32, device=device)
     wanted = torch.nn.functional.normalize(wanted - wanted.mean(dim=1, keepdim=True))
 
-    def loss(intensity: Tensor, rows: slice) -> Tensor:
+    matrix, offset = _parts(tm, device)
+
+    def loss(fields: Tensor, rows: slice) -> Tensor:
+        intensity = _power(fields @ matrix + offset)
         contrast = intensity - intensity.mean(dim=1, keepdim=True)
         signal = (contrast * wanted[rows]).sum(dim=1)
         # A brighter image stands further above what the matrix gets wrong.
         return -signal / contrast.norm(dim=1) - _BRIGHTNESS_WEIGHT * signal.clamp(min=1e-9).log()
 
-    return _optimise(tm, inverse_phases(tm, targets), table, loss, steps, _IMAGE_RATE_RAD, device)
+    return _optimise(inverse_phases(tm, targets), response, loss, steps, _IMAGE_RATE_RAD, device)
+
+
+def _parts(tm: TransmissionMatrix, device: str) -> tuple[Tensor, Tensor]:
+    return torch.as_tensor(tm.matrix.T.copy(), device=device), torch.as_tensor(tm.offset, device=device)
+
+
+def _power(fields: Tensor) -> Tensor:
+    return fields.real.square() + fields.imag.square()
 
 
 def _optimise(
-    tm: TransmissionMatrix,
     start: NDArray,
-    table: GammaTable,
+    response: Response,
     loss: Callable[[Tensor, slice], Tensor],
     steps: int,
     rate: float,
@@ -74,24 +101,15 @@ def _optimise(
 ) -> NDArray:
     """Adam on the phases [pattern, input], in radians, from `start`.
 
-    Each step is scored on the codes that the panel would get, with gradients that ignore the rounding (a
-    straight-through estimator).
+    Each step is scored on the fields of the codes that the panel would get.
     """
-    matrix, offset = (torch.as_tensor(part, device=device) for part in (tm.matrix.T.copy(), tm.offset))
-    shown = table.decode(table.encode(np.arange(PHASE_STEPS) * TAU / PHASE_STEPS))
-    levels = torch.as_tensor(shown, dtype=torch.float32, device=device)
     found = []
     for first in range(0, len(start), _BATCH):
         rows = slice(first, first + _BATCH)
         phase = torch.tensor(start[rows], dtype=torch.float32, device=device, requires_grad=True)
         mean, square = torch.zeros_like(phase), torch.zeros_like(phase)
         for step in range(1, steps + 1):
-            nearest = levels[(phase.detach() * (PHASE_STEPS / TAU)).round().long() % PHASE_STEPS]
-            quantised = phase + (nearest - phase).detach()
-            field = torch.complex(quantised.cos(), quantised.sin()) @ matrix + offset
-            (gradient,) = torch.autograd.grad(
-                loss(field.real.square() + field.imag.square(), rows).sum(), phase
-            )
+            (gradient,) = torch.autograd.grad(loss(response(phase), rows).sum(), phase)
             # Adam, with both moments decaying by 0.9 and one second moment for each pattern. It is written
             # out because torch.optim takes longer to import than a small job takes to run.
             mean.lerp_(gradient, 0.1)

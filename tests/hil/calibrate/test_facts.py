@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import hil
-from hil.bench.facts import CoreOnCamera, Crosstalk, Gamma, Gaps, Matrix, Settling
-from hil.procedures.fibre.measure import current_matrix
+from hil.bench.facts import CameraFootprint, Crosstalk, Gamma, Gaps, Matrix, Settling
+from hil.procedures.link.measure import current_matrix
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ def test_one_step_gives_several_facts_and_runs_once(fibre):
     gamma = fibre.calibration.require(Gamma, "slm")
     frames = fibre.acquirer.frames
     assert fibre.calibration.require(Settling, "slm").wait_s == fibre.settle_s["slm"] < 0.1
-    assert fibre.calibration.require(CoreOnCamera, "camera").window == fibre.view().region
+    assert fibre.calibration.require(CameraFootprint, "camera").window == fibre.view().region
     assert fibre.gamma["slm"].phase_rad[-1] == gamma.phase_rad[-1] > 2.1 * np.pi
     assert fibre.acquirer.frames == frames
 

@@ -24,7 +24,7 @@ def ramps(bench, options):
 def test_it_replays_when_calibration_takes_other_frames(monkeypatch):
     with h5py.File(FIXTURE) as file:
         assert file.attrs["optics_hil_record"] == 2
-    monkeypatch.setattr("hil.calibrate.fibre.survey._CORE_SPECKLES", 5)
+    monkeypatch.setattr("hil.calibrate.link.survey._CORE_SPECKLES", 5)
     result = hil.replay(FIXTURE, ramps)
     assert "taken from the record" in " ".join(result.outcome.notes)
     assert not changed_metrics(result, FIXTURE) and 6.8 < result.metrics["stroke_rad"] < 7

@@ -10,10 +10,10 @@ import pytest
 
 import hil
 from hil.bench.facts import Matrix
-from hil.calibrate.fibre import survey
-from hil.calibrate.fibre.survey import FibreSurvey
-from hil.procedures.fibre import measure
-from hil.procedures.fibre.link import calibrated_link
+from hil.calibrate.link import survey
+from hil.calibrate.link.survey import LinkSurvey
+from hil.procedures.link import measure
+from hil.procedures.link.link import calibrated_link
 
 
 @hil.scenario()
@@ -48,7 +48,7 @@ def recorded(tmp_path_factory):
 def later_steps(monkeypatch):
     """Both steps begin as recorded, and take other frames partway through."""
     monkeypatch.setattr(survey, "_CORE_SPECKLES", 20)
-    monkeypatch.setattr("hil.procedures.fibre.holography._FRAMES_PER_GROUP", 100)
+    monkeypatch.setattr("hil.procedures.link.holography._FRAMES_PER_GROUP", 100)
 
 
 @pytest.fixture
@@ -81,7 +81,7 @@ def test_changed_steps_give_way_to_the_recorded_facts(recorded, later_steps):
 
 @pytest.mark.parametrize("how", ["first command", "one more at the end", "ends early"])
 def test_a_step_may_differ_anywhere(recorded, monkeypatch, how):
-    original = FibreSurvey.measure
+    original = LinkSurvey.measure
 
     def changed(self):
         if how == "first command":
@@ -90,7 +90,7 @@ def test_a_step_may_differ_anywhere(recorded, monkeypatch, how):
             original(self)
             self.bench.snap([()])
 
-    monkeypatch.setattr(FibreSurvey, "measure", changed)
+    monkeypatch.setattr(LinkSurvey, "measure", changed)
     replayed = hil.replay(recorded.folder, own_patterns)
     assert (skipped(replayed), replayed.metrics) == (["calibration"], recorded.metrics)
 

@@ -49,7 +49,7 @@ def test_a_scenario_that_stops_early_fails(whole_run):
 
 def test_the_command_fails_on_a_changed_metric(whole_run, monkeypatch):
     assert CliRunner().invoke(app, ["replay", str(whole_run.folder)]).exit_code == 0
-    monkeypatch.setattr("hil.procedures.fibre.measure.pearson", lambda first, second: np.array([0.999]))
+    monkeypatch.setattr("hil.procedures.link.measure.pearson", lambda first, second: np.array([0.999]))
     changed = CliRunner().invoke(app, ["replay", str(whole_run.folder)])
     assert changed.exit_code == 1 and "and is now 0.999" in changed.output
 

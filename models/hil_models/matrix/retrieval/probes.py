@@ -39,6 +39,9 @@ class ProbeOperator(Protocol):
     def rows(self, coordinates: Tensor) -> Tensor:
         """The rows of the matrix that `coordinates` stand for."""
 
+    def coordinates(self, rows: Tensor) -> Tensor:
+        """The inverse of `rows`."""
+
 
 class FourierProbes:
     """A few random phase masks, each under every Fourier ramp, so that a product is a few FFTs.
@@ -96,6 +99,7 @@ class DenseProbes:
         self._basis = (probes @ whitening).to(torch.complex64)
         self._conjugate_basis = self._basis.conj().resolve_conj()
         self._whitening = whitening.to(torch.complex64)
+        self._colouring = (directions[:, explored] * powers[explored].sqrt()).conj().to(torch.complex64)
         self.count, self.unknowns = self._basis.shape
         self.columns, self.device = len(whitening), device
 
@@ -107,3 +111,6 @@ class DenseProbes:
 
     def rows(self, coordinates: Tensor) -> Tensor:
         return coordinates @ self._whitening.T
+
+    def coordinates(self, rows: Tensor) -> Tensor:
+        return rows @ self._colouring

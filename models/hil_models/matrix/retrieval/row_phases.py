@@ -4,6 +4,7 @@
 are those under which the retrieved fields propagate into what the second camera saw.
 """
 
+import itertools
 import math
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from torch import Tensor, nn
 from torch.nn.functional import grid_sample
 
 DEFOCUS_FACTORS = np.geomspace(0.5, 2, 21)  # on the nominal distance, for the coarse search
+TURNS_RAD = np.radians([0, -2.5, 2.5, -5, 5])
 SEARCH_FRAMES = 8
 FIT_STEPS = 40
 _STEP_SCALE = 3  # on the optimiser's units of defocus and turn, to match their effect to that of a phase
@@ -34,6 +36,11 @@ class SecondPlane:
 class RowPhases:
     factors: NDArray[np.complex64]
     """[row, column] of the output grid: multiply each row of the matrix by its own."""
+    is_conjugate: bool
+    """The frames show that every phase has the other sign. The factors are for the rows as they were."""
+    transposed: bool
+    flipped: tuple[bool, bool]
+    rotation_rad: float
     defocus_m: float
     correlation: float
     """Of the second plane's frames with their prediction."""
@@ -42,7 +49,7 @@ class RowPhases:
 def fit_row_phases(fields: NDArray, pitch_m: float, wavelength_m: float, plane: SecondPlane) -> RowPhases:
     """Correct the roughly aligned `fields` [frame, row, column] until they give the frames of `plane`.
 
-    The distance and the second camera's offset, flips and slight turn are fitted too. Lengths are all in
+    The distance and the second camera's offset, orientation and slight turn are fitted too. Lengths are all in
     one space, such as the first camera's.
     """
     model = _TwoPlanes(torch.tensor(fields, dtype=torch.complex64), pitch_m, wavelength_m, plane)
@@ -60,7 +67,14 @@ def fit_row_phases(fields: NDArray, pitch_m: float, wavelength_m: float, plane: 
     optimiser.step(loss)
     with torch.no_grad():
         defocus_m = float(model.defocus_factor()) * plane.defocus_m
-        return RowPhases(model.factors().numpy(), defocus_m, float(model.correlation()))
+        # Conjugate fields give the same frames at the opposite defocus.
+        found = (defocus_m * plane.defocus_m < 0, *model.orientation, float(model.rotation_rad()))
+        return RowPhases(
+            model.factors().numpy(),
+            *found,
+            math.copysign(defocus_m, plane.defocus_m),
+            float(model.correlation()),
+        )
 
 
 class _TwoPlanes(nn.Module):
@@ -97,27 +111,33 @@ class _TwoPlanes(nn.Module):
         self.tilt_of = torch.linalg.solve(self.ramps.T * weights @ self.ramps, self.ramps.T * weights)
 
         self.unit = 1 / max(fields.shape[1:])
-        self.found_factor, self.found_shift_px = 1.0, torch.zeros(2)
+        self.found_factor, self.found_turn_rad, self.found_shift_px = 1.0, 0.0, torch.zeros(2)
+        self.orientation = False, (False, False)
         self.phases = nn.Parameter(torch.zeros(fields.shape[1:]))
         self.defocus, self.turn, self.shift = (nn.Parameter(torch.zeros(size)) for size in ((), (), 2))
 
     def search(self) -> None:
-        """Try every flip, whole-sample shift and coarse distance."""
-        spectra = {
-            float(factor): torch.fft.rfft2(
-                _fluctuation(self._far(self.fields[:SEARCH_FRAMES], factor))
-            ).conj()
-            for factor in DEFOCUS_FACTORS
-        }
-        best, frames, side = -math.inf, self.frames, self.shape[0]
-        for flipped in (frames, frames.flip(1), frames.flip(2), frames.flip(1, 2)):
-            seen = torch.fft.rfft2(_fluctuation(_resample(flipped[:SEARCH_FRAMES], self.points_px)[0]))
-            for factor, spectrum in spectra.items():
-                overlaps = torch.fft.irfft2((spectrum * seen).sum(0), self.shape)
+        """Try every orientation, whole-sample shift and coarse distance of either sign, at a few turns."""
+        factors = np.append(DEFOCUS_FACTORS, -DEFOCUS_FACTORS)
+        far = torch.stack([_fluctuation(self._far(self.fields[:SEARCH_FRAMES], each)) for each in factors])
+        spectra, frames, side = torch.fft.rfft2(far).conj(), self.frames, self.shape[0]
+        best = -math.inf
+        for transposed, *flipped in itertools.product((False, True), repeat=3):
+            oriented = (frames.mT if transposed else frames).flip(
+                [1 + axis for axis in (0, 1) if flipped[axis]]
+            )
+            for turn_rad in TURNS_RAD:
+                points_px = _turned(self.points_px, torch.tensor(float(turn_rad)))
+                seen = torch.fft.rfft2(_fluctuation(_resample(oriented[:SEARCH_FRAMES], points_px)[0]))
+                overlaps = torch.fft.irfft2((spectra * seen).sum(1), self.shape)
                 if overlaps.max() > best:
-                    peak = torch.tensor(divmod(int(overlaps.argmax()), side))
-                    best, self.frames, self.found_factor = float(overlaps.max()), flipped, factor
-                    self.found_shift_px = ((peak + side // 2) % side - side // 2) * self.sample_px
+                    which, *peak = np.unravel_index(int(overlaps.argmax()), overlaps.shape)
+                    best, self.frames = float(overlaps.max()), oriented
+                    self.orientation = transposed, (flipped[0], flipped[1])
+                    self.found_factor, self.found_turn_rad = float(factors[which]), float(turn_rad)
+                    self.found_shift_px = (
+                        (torch.tensor(peak) + side // 2) % side - side // 2
+                    ) * self.sample_px
 
     def factors(self) -> Tensor:
         tilt = self.ramps @ (self.tilt_of @ self.phases.flatten())
@@ -126,11 +146,12 @@ class _TwoPlanes(nn.Module):
     def defocus_factor(self) -> Tensor:
         return self.found_factor + _STEP_SCALE * self.unit * self.defocus / self.lag_rad.std()
 
+    def rotation_rad(self) -> Tensor:
+        return self.found_turn_rad + _STEP_SCALE * self.unit**2 * self.turn
+
     def correlation(self) -> Tensor:
-        turn = _STEP_SCALE * self.unit**2 * self.turn
-        rotation = torch.stack([turn.cos(), turn.sin(), -turn.sin(), turn.cos()]).reshape(2, 2)
         shift_px = self.found_shift_px + self.unit * self.sample_px * self.shift
-        seen, inside = _resample(self.frames, self.points_px @ rotation + shift_px)
+        seen, inside = _resample(self.frames, _turned(self.points_px + shift_px, self.rotation_rad()))
         guess = self._far(self.fields * self.factors(), self.defocus_factor())
         return torch.cosine_similarity(
             _fluctuation(guess * inside).flatten(), _fluctuation(seen * inside).flatten(), 0
@@ -141,6 +162,11 @@ class _TwoPlanes(nn.Module):
             torch.fft.fft2(near, self.shape) * torch.exp(1j * self.lag_rad * defocus_factor)
         )
         return torch.view_as_real(far).square().sum(-1)
+
+
+def _turned(points: Tensor, turn_rad: Tensor) -> Tensor:
+    cos, sin = turn_rad.cos(), turn_rad.sin()
+    return points @ torch.stack([cos, sin, -sin, cos]).reshape(2, 2)
 
 
 def _resample(frames: Tensor, points_px: Tensor) -> tuple[Tensor, Tensor]:

@@ -32,6 +32,13 @@ STALLED_MISFIT = 0.2
 # A row has also stalled if its misfit is over the median times the ratio, plus the margin.
 _STALLED_RATIO, _STALLED_MARGIN = 3, 0.01
 _NOISE_QUANTILE = 0.25  # of the rows' absolute errors, taken as the camera's noise
+_DEPARTURES = (
+    0.01,
+    0.05,
+    0.1,
+    0.2,
+)  # shares of the probes' power; past each, a correction takes one more round
+_CORRECTION_MOMENTUM, _CORRECTION_ROWS = 0.5, 96
 _LEAST_CHANGE = 1e-4  # in the misfit, so that rounding cannot keep an exact row going
 
 
@@ -111,6 +118,57 @@ def retrieve(probes: ProbeOperator, frames: NDArray) -> Retrieval:
             run_jobs(partial(solve, attempt=attempt), together)
         rows = _stalled(misfit, levels)
     return Retrieval(matrix, misfit, restarts)
+
+
+def correct_rows(matrix: NDArray, probes: ProbeOperator, shown: NDArray, frames: NDArray) -> Retrieval:
+    """Refit a `matrix` that was retrieved as if `probes` had been shown, to the fields that really were.
+
+    `shown` is [probe, column]. Products with it are slow, so its departure from the probes is carried as a known
+    extra field, which is worked out only now and then.
+    """
+    ideal = probes.forward(
+        probes.coordinates(torch.eye(probes.columns, dtype=torch.complex64, device=probes.device))
+    )
+    real = torch.tensor(shown.T, dtype=torch.complex64, device=probes.device)
+    gains = torch.linalg.vecdot(ideal, real) / probes.count  # a blur dims each input a little
+    departure = (real / gains[:, None]).sub_(ideal)
+    rounds = 1 + sum(float(power_of(departure).mean()) > share for share in _DEPARTURES)
+    found, misfit = np.empty_like(matrix), np.empty(len(matrix), np.float32)
+
+    @torch.inference_mode()
+    def solve(rows: slice) -> None:
+        intensities = torch.as_tensor(frames[:, rows].astype(np.float32, copy=False), device=probes.device)
+        amplitudes = intensities.T.contiguous().clamp_(min=0).sqrt_()
+        current = previous = probes.coordinates(torch.tensor(matrix[rows], device=probes.device))
+        for _ in range(rounds):
+            extra = probes.rows(current) @ departure
+            for _ in range(STEPS_PER_ROUND + 1):
+                fields = probes.forward(torch.lerp(previous, current, 1 + _CORRECTION_MOMENTUM)).add_(extra)
+                current, previous = probes.adjoint(impose(fields, amplitudes).sub_(extra)), current
+        errors = (probes.forward(current).add_(extra).abs() - amplitudes).norm(dim=1)
+        misfit[rows] = (errors / amplitudes.norm(dim=1).clamp(min=TINY)).cpu().numpy()
+        found[rows] = (probes.rows(current) / gains).cpu().numpy()
+
+    size = _CORRECTION_ROWS if probes.device == "cpu" else max(1, GPU_BLOCK_VALUES // probes.count)
+    run_jobs(solve, [slice(start, start + size) for start in range(0, len(matrix), size)])
+    return Retrieval(found, misfit, 0)
+
+
+def polish_rows(matrix: NDArray, shown: NDArray, frames: NDArray, device: str = "cpu") -> NDArray:
+    """A `matrix` that is nearly right, refitted to the `frames` of any fields `shown` [probe, column]."""
+    probes, found = DenseProbes(shown, device), np.empty_like(matrix)
+
+    @torch.inference_mode()
+    def solve(rows: slice) -> None:
+        amplitudes = torch.tensor(frames[:, rows].T, dtype=torch.float32, device=device).clamp_(min=0).sqrt_()
+        rms = (amplitudes.norm(dim=1, keepdim=True) / probes.count**0.5).clamp(min=TINY)
+        start = probes.coordinates(torch.tensor(matrix[rows], device=device) / rms)
+        found[rows] = (probes.rows(_polish(probes, amplitudes / rms, start)[0]) * rms).cpu().numpy()
+
+    run_jobs(
+        solve, [slice(start, start + _CORRECTION_ROWS) for start in range(0, len(matrix), _CORRECTION_ROWS)]
+    )
+    return found
 
 
 def _stalled(misfit: NDArray, levels: NDArray) -> NDArray:

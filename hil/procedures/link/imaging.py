@@ -1,4 +1,4 @@
-"""Sending images into a fibre, as amplitude or as phase, and reading their speckle."""
+"""Sending images into a medium, as amplitude or as phase, and reading their speckle."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -11,9 +11,9 @@ from torch import Tensor
 
 from hil.bench.patterns import Pattern
 from hil.calibrate.exposure import auto_expose
-from hil.procedures.fibre.learning import greys_of
-from hil.procedures.fibre.link import FibreLink
-from hil.procedures.fibre.targets import IMAGE_SPAN
+from hil.procedures.link.learning import greys_of
+from hil.procedures.link.link import Link
+from hil.procedures.link.targets import IMAGE_SPAN
 from hil_models.imaging.channel import Channel, resized
 from hil_models.imaging.choices import Task
 from hil_models.matrix.transmission import TransmissionMatrix, unmask
@@ -22,17 +22,17 @@ _GROUP = 2048  # images resized at once, which bounds the memory
 
 
 class ImageSender:
-    """Images fill the largest square of inputs that fits the core. The inputs around it show black."""
+    """Images fill the largest square of inputs that fits the light. The inputs around it show black."""
 
-    def __init__(self, link: FibreLink, task: Task, core: Tensor | None = None) -> None:
+    def __init__(self, link: Link, task: Task, core: Tensor | None = None) -> None:
         """`core` marks the samples on the outputs' grid, if they are not the link's outputs."""
         self.link, self.task = link, task
         self.core = torch.tensor(link.on_grid(link.outputs)) if core is None else core
         self._samples = np.zeros_like(link.outputs)
         link.on_grid(self._samples)[:] = self.core.numpy()
-        side = round(IMAGE_SPAN * link.inputs_across)
-        square = slice((len(link.inputs) - side) // 2, (len(link.inputs) + side) // 2)
-        self._image_inputs = unmask(np.arange(link.input_count), link.inputs)[square, square]
+        side = round(IMAGE_SPAN * min(link.port.across))
+        square = tuple(slice((size - side) // 2, (size + side) // 2) for size in link.inputs.shape)
+        self._image_inputs = unmask(np.arange(link.input_count), link.inputs)[square]
 
     @cached_property
     def _unit_rate(self) -> float:
@@ -57,7 +57,7 @@ class ImageSender:
 
     def channel(self, tm: TransmissionMatrix, images: NDArray[np.uint8]) -> tuple[Channel, float]:
         """The matrix as a model of this task, fitted to the frames of `images`, and the error left."""
-        sign = self.link.panel.amplitude_sign if self.task == "amplitude" else 1
+        sign = self.link.encoder.amplitude_sign if self.task == "amplitude" else 1
         parts = (torch.tensor(part) for part in (sign * tm.matrix, tm.offset, self._image_inputs))
         channel = Channel.from_matrix(self.task, *parts)
         return channel, channel.fit(greys_of(images), self.amplitudes(images, "Fitting the modulator"))

@@ -1,4 +1,4 @@
-"""The options of the scenarios that run through a fibre."""
+"""The options of the scenarios that run from one panel to one camera."""
 
 from typing import Annotated, Literal
 
@@ -13,7 +13,7 @@ MatrixMethod = Literal["holography", "phase-stepping", "intensity"]
 
 class MatrixOptions(Settings):
     method: MatrixMethod | None = None
-    """By default intensity for `reconstruct` and `drift`, or with no reference arm; else holography."""
+    """By default intensity for `reconstruct` and `drift`, or with no usable arm; else holography."""
     sampling: Annotated[Count, Field(ge=5, le=32)] = 8
     """The most frames for each input, by the intensity method."""
     basis: BasisName = "plane-wave"
@@ -26,16 +26,21 @@ class MatrixOptions(Settings):
     """A later scenario on the same open bench refreshes an older matrix, or measures it again."""
 
 
-class FocusOptions(Settings):
+class StoredMatrixOptions(Settings):
+    matrix: File | None = None
+    """The arrays.npz of an earlier `tm`. It is tested, and refreshed or replaced if the medium has drifted."""
+
+
+class FocusOptions(StoredMatrixOptions):
     method: Literal["optimised", "conjugate", "complex"] = "optimised"
-    """Optimise the 8-bit phases, only conjugate the matrix's row, or encode amplitude as well as phase."""
+    """Optimise the panel's codes, only conjugate the matrix's row, or encode amplitude as well as phase."""
     points: Annotated[Count, Field(le=1000)] = 8
-    """Foci, on a spiral from the middle of the core."""
+    """Foci, on a spiral from the middle of the light."""
 
 
 class DriftOptions(Settings):
     wait_s: Annotated[Positive, Field(le=7 * 86400)] = 3600.0
-    """How long the fibre is left to drift, in the dark."""
+    """How long the medium is left to drift, in the dark."""
     checks: Annotated[Count, Field(le=1000)] = 6
     """Times during the wait at which the matrix is tested."""
 
@@ -61,13 +66,13 @@ class NetworkOptions(Settings):
     """Stop training after this long."""
 
 
-class ProjectOptions(NetworkOptions):
+class ProjectOptions(NetworkOptions, StoredMatrixOptions):
     data: File | None = None
     """A picture, a folder of pictures, an IDX set or an NPZ. By default, built-in synthetic characters."""
     count: Annotated[Count, Field(le=5000)] = 100
     """Images to project, drawn at random if there are more."""
     method: Literal["optimised", "inverse", "network"] = "optimised"
-    """Optimise the 8-bit phases, take the phase of the regularised inverse, or teach that to a network."""
+    """Optimise the panel's codes, take the phase of the regularised inverse, or teach that to a network."""
     iterations: Annotated[Count, Field(le=10_000)] = 60
     """Steps of that optimisation."""
     network: Literal["dense", "vgg", "resnet"] = "dense"

@@ -5,9 +5,8 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from hil.benchfile.footprint import footprint
 from hil.calibrate.exposure import auto_expose
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.link.link import Link
 from hil_devices.contracts import Region
 from hil_models.matrix.transmission import TransmissionMatrix
 from hil_models.shaping.ideal_spot import binned_share, share_from_matrix, share_from_speckle
@@ -20,7 +19,7 @@ _FILL = 0.4  # of the camera's full scale
 
 
 def ideal_shares(
-    link: FibreLink, tm: TransmissionMatrix, outputs: NDArray[np.intp], foci: NDArray
+    link: Link, tm: TransmissionMatrix, outputs: NDArray[np.intp], foci: NDArray
 ) -> NDArray[np.float64]:
     """The share of a perfect focus's power in its own pixel, at each of `outputs`.
 
@@ -29,29 +28,29 @@ def ideal_shares(
     """
     shares, modes = share_from_matrix(tm.matrix, outputs)
     # The matrix has rows for every `stride`th lit pixel, and none for a spot's tails further out.
-    shares *= foci[:, link.lit].sum(axis=1) / foci.sum(axis=(1, 2)) / link.stride**2
+    shares *= foci[:, link.light.lit].sum(axis=1) / foci.sum(axis=(1, 2)) / link.stride**2
     frames = _even_speckle(link, int(np.clip(_GRAINS / modes, *_FRAMES)))
-    points, radius_px = np.argwhere(link.outputs)[outputs], link.light.diameter_px / 2
-    centre = link.calibration.core_centre_px
+    points, radius_px = np.argwhere(link.outputs)[outputs], link.light.width_px / 2
+    centre = link.light.centre_px
     from_speckle = share_from_speckle(frames, centre, radius_px, link.light.bandwidth, points)
     # Compare sums: the larger of two noisy figures at each point would be too large on average.
     shares *= max(1.0, from_speckle.sum() / shares.sum())
     return binned_share(shares, link.bench.view().binning)
 
 
-def _even_speckle(link: FibreLink, count: int) -> NDArray[np.float32]:
+def _even_speckle(link: Link, count: int) -> NDArray[np.float32]:
     """Frames of random blocks, so fine that they scatter evenly over every angle that the fibre accepts."""
-    bench, panel, rng = link.bench, link.panel, link.bench.rng("even speckle")
-    side_px = max(1, round(_BLOCK_CYCLES / footprint(bench.file, panel.name).bandwidth))
+    bench, rng = link.bench, link.bench.rng("even speckle")
+    side_px = max(1, round(_BLOCK_CYCLES / link.port.encoding.bandwidth))
     margin = math.ceil(_MARGIN * link.region.height)
     top, left = (max(0, start - margin) for start in link.region[:2])
     rows, columns = (
         min(link.region.height + 2 * margin, size - start) // side_px
-        for size, start in zip(panel.spec.shape, (top, left), strict=True)
+        for size, start in zip(bench.devices[link.panel].spec.shape, (top, left), strict=True)
     )
     region = Region(top, left, rows * side_px, columns * side_px)
     patterns = [
-        panel.blocks(rng.uniform(0, 2 * np.pi, (rows, columns)), side_px, region) for _ in range(count)
+        link.encoder.phases(rng.uniform(0, 2 * np.pi, (rows, columns)), side_px, region) for _ in range(count)
     ]
     with bench.keeping_view():
         auto_expose(bench, patterns[:4], fill=_FILL)

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 import hil
-from hil.bench.facts import CoreOnPanel
-from hil.procedures.fibre.link import calibrated_link
-from hil.procedures.fibre.measure import current_matrix, kept_matrix
+from hil.bench.facts import PanelFootprint
+from hil.procedures.link.link import calibrated_link
+from hil.procedures.link.measure import current_matrix, matrix_fact
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.sim
 
 def truth_correlation(bench):
     link, tm = current_matrix(bench)
-    time_s = kept_matrix(link).measured_s
+    time_s = matrix_fact(bench).measured_s
     return complex_correlation(
         tm.matrix,
         true_matrix(hil.emulators_of(bench)["slm"], "camera", link.region, link.inputs, link.outputs, time_s),
@@ -34,7 +34,7 @@ def test_calibration_and_holography_find_the_truth(preset, seed):
         assert np.sqrt(np.mean((bench.gamma["slm"].phase_rad - slm.response) ** 2)) <= 0.03
         assert slm.truth.latency_s + slm.truth.settle_s <= bench.settle_s["slm"] <= 0.07
         for device, centre, within_px in (
-            (slm, bench.calibration.get(CoreOnPanel, "slm").centre_px, 4),
+            (slm, bench.calibration.get(PanelFootprint, "slm").centre_px, 4),
             (camera, np.add(found.window[:2], found.core_centre_px), 1),
         ):
             axis = (np.array(device.spec.shape) - 1) / 2 + device.truth.offset_px

@@ -5,8 +5,8 @@ import pytest
 
 import hil
 from hil.bench.facts import Crosstalk, Matrix
-from hil.procedures.fibre.link import calibrated_link
-from hil.procedures.fibre.measure import current_matrix, kept_matrix
+from hil.procedures.link.link import calibrated_link
+from hil.procedures.link.measure import current_matrix, matrix_fact
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
 
@@ -34,7 +34,7 @@ def measured():
 
 def against_truth(bench):
     link = calibrated_link(bench)
-    tm, time_s = kept_matrix(link).transmission, kept_matrix(link).measured_s
+    tm, time_s = matrix_fact(bench).transmission, kept_matrix(link).measured_s
     return tm.matrix, true_matrix(
         hil.emulators_of(bench)["slm"], "camera", link.region, link.inputs, link.outputs, time_s
     )

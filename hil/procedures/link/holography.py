@@ -11,16 +11,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.calibrate.exposure import auto_expose
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.link.link import Link
 from hil.results.outcome import Images
 from hil_devices.contracts import Frames
 from hil_devices.errors import BenchError
 from hil_models.matrix.bases import Basis
 from hil_models.matrix.holography import Sideband, drift_phase, find_bandwidth, find_carrier
-from hil_models.matrix.transmission import TransmissionMatrix
+from hil_models.matrix.transmission import LinearFit, TransmissionMatrix
+from hil_models.metrics import pearson
 
 _LONGEST_UNTRACKED_S = 0.5
-_OFFSET_PROBES = 4
+_OFFSET_PROBES, _SPECKLES = 4, 8
 _FRAMES_PER_GROUP = 216  # with their anchors, one block of the acquisition loop
 _FILL = 0.7  # of the camera's full scale
 _LEAST_REFERENCE = 0.2  # the reference's intensity anywhere on the core, over the speckle's mean
@@ -28,11 +29,19 @@ _LEAST_CARRIER = 2.7  # bandwidths from zero frequency: 3 would avoid all overla
 _LEAST_TO_MIRROR = 1.9  # bandwidths between the two sidebands' centres: at 2 they just touch
 
 
-def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every: int) -> TransmissionMatrix:
+class UnusableArmError(BenchError):
+    """The reference arm's holograms cannot be demodulated. Intensities alone may still do."""
+
+
+def measure_by_holography(
+    link: Link, basis: Basis, steps: int, track_every: int
+) -> tuple[TransmissionMatrix, float]:
     """Each probe is shown at `steps` phases, which separates its field from the light that stays fixed.
 
     One unchanging pattern, the anchor, is shown at least every `track_every` frames. Its phase follows the
     reference arm's drift, which is then removed.
+
+    Returns the matrix, and how well it predicts a few frames that were taken without the arm.
     """
     bench = link.bench
     frame_s = max(bench.settle_s.values()) + bench.view().exposure_s
@@ -42,31 +51,34 @@ def measure_by_holography(link: FibreLink, basis: Basis, steps: int, track_every
         auto_expose(
             bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=_FILL
         )
-        sideband, reference = _find_reference(link, np.angle(basis.rest))
-        # The offset is the light that no input controls. It shows as the mean over the steps of a probe that
-        # steps every input at once. The pixel basis has no such probe, so a few random ones are added.
+        phases = link.random_phases(_SPECKLES, "carrier")
+        with bench.lighting.reference(False):
+            speckles = link.frames(phases)
+        sideband, reference = _find_reference(link, np.angle(basis.rest), speckles, link.frames(phases))
+        # The offset is the light that no input controls. Only a probe that steps every input at once tells it
+        # from the resting inputs. The pixel basis has no such probe, so a few random ones are added.
         whole = np.exp(1j * link.random_phases(_OFFSET_PROBES, "offset")).astype(np.complex64)
-        responses, offset = _probe(
+        coefficients = _probe(
             link, Basis(np.vstack([basis.probes, whole]), basis.rest), sideband, steps, track_every
         )
-        scale = np.sqrt(link.calibration.exposure_s / bench.view().exposure_s) / reference[link.outputs]
-    coefficients = basis.solve(responses[:-_OFFSET_PROBES])
-    power = (np.abs(coefficients) ** 2).mean(axis=1)
-    fields = sideband.fields(np.vstack([offset, coefficients.T]), sideband.centre(power), link.outputs)
-    fields *= scale.astype(np.float32)
-    return TransmissionMatrix(np.ascontiguousarray(fields[1:].T), fields[0], link.inputs, link.outputs)
+        scale = np.sqrt(link.light.exposure_s / bench.view().exposure_s) / reference[link.outputs]
+    power = (np.abs(coefficients[:-1]) ** 2).mean(axis=0)
+    fields = sideband.fields(coefficients, sideband.centre(power), link.outputs) * scale.astype(np.float32)
+    tm = TransmissionMatrix.of_rows(fields.T, link.inputs, link.outputs)
+    predicted = tm.intensity(link.fields(phases))[:, link.core[link.outputs]]
+    return tm, float(pearson(predicted, speckles[:, link.core & link.outputs]).mean())
 
 
-def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray]:
+def _find_reference(
+    link: Link, anchor: NDArray, speckles: NDArray, holograms: NDArray
+) -> tuple[Sideband, NDArray]:
     """The sideband whose phase follows the panel's, and the reference's amplitude."""
     bench = link.bench
-    phases = link.random_phases(8, "carrier")
-    with bench.lighting.reference(False):
-        speckles = link.frames(phases)
-    holograms = link.frames(phases)
     alone = cv2.GaussianBlur((holograms - speckles).mean(axis=0), (0, 0), 0.6 / link.light.bandwidth)
     if alone[link.core].min() < _LEAST_REFERENCE * speckles[:, link.core].mean():
-        raise BenchError(f"{bench.lighting.arms[0]}: the reference arm gives too little light over the core")
+        raise UnusableArmError(
+            f"{bench.lighting.arms[0]}: the reference arm gives too little light over the core"
+        )
     fringes = holograms - speckles - alone
     bandwidth = find_bandwidth(fringes)
     row, column = find_carrier(fringes, bandwidth)
@@ -74,7 +86,7 @@ def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray
     # pixel the spectrum wraps round, so the sideband can also meet its mirror image.
     to_mirror = math.hypot(*(min(2 * abs(cycles), 1 - 2 * abs(cycles)) for cycles in (row, column)))
     if np.hypot(row, column) < _LEAST_CARRIER * bandwidth or to_mirror < _LEAST_TO_MIRROR * bandwidth:
-        raise BenchError(
+        raise UnusableArmError(
             f"the reference arm's carrier, ({row:.2f}, {column:.2f}) cycles a pixel, is not clear of the "
             f"speckle's own spectrum: tilt the arm to at least {3 * bandwidth:.2f} along a diagonal"
         )
@@ -91,17 +103,15 @@ def _find_reference(link: FibreLink, anchor: NDArray) -> tuple[Sideband, NDArray
     return Sideband(shape, (sign * row, sign * column), bandwidth), np.sqrt(alone.clip(1e-6))
 
 
-def _probe(
-    link: FibreLink, basis: Basis, sideband: Sideband, steps: int, track_every: int
-) -> tuple[NDArray, NDArray]:
-    """Each probe's sideband, and the offset's."""
+def _probe(link: Link, basis: Basis, sideband: Sideband, steps: int, track_every: int) -> NDArray:
+    """Each input's sideband and then the offset's, by least squares on the fields that were shown."""
     bench, anchor = link.bench, np.angle(basis.rest)
     rng = bench.rng("step order")
-    first, responses, offsets = None, [], []
+    first, fit = None, LinearFit()
     size = max(1, _FRAMES_PER_GROUP // steps)
     for start in range(0, len(basis.probes), size):
         probes = range(start, min(start + size, len(basis.probes)))
-        phases, weights = basis.stepped(probes, steps, rng)
+        phases, _ = basis.stepped(probes, steps, rng)
         places = (
             np.append(np.arange(0, len(phases), track_every), len(phases))
             if track_every
@@ -114,8 +124,6 @@ def _probe(
             first = fields[0] if first is None else first
             drift = drift_phase(fields[anchors], frames.times_s[anchors], first, frames.times_s)
             fields = np.delete(fields * np.exp(-1j * drift).astype(np.complex64)[:, None], anchors, axis=0)
-        fields = fields.reshape(len(probes), steps, -1)
-        responses.append((weights @ fields)[:, 0])
-        offsets.append(fields[basis.probes[probes].all(axis=1)].mean(axis=1))
+        fit.add(link.fields(phases), fields)
         bench.on_progress("Measuring the matrix", probes.stop, len(basis.probes))
-    return np.concatenate(responses), np.concatenate(offsets).mean(axis=0)
+    return fit.solve()

@@ -10,16 +10,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hil.calibrate.exposure import auto_expose
-from hil.procedures.fibre.link import FibreLink
+from hil.procedures.link.link import Link
 from hil_models.matrix.bases import Basis, BasisName, make_basis
 from hil_models.matrix.phase_stepping import align_rows, half_matrix, join_halves
-from hil_models.matrix.transmission import Complex, TransmissionMatrix
+from hil_models.matrix.retrieval.rows import polish_rows
+from hil_models.matrix.transmission import Complex, TransmissionMatrix, with_constant
+
+Seen = list[tuple[Complex, NDArray]]
+"""Blocks of the fields that were shown, each with its intensities."""
 
 _JOINING_FRAMES = 96  # random patterns over both halves, which give the phase between the halves
 _FRAMES_PER_GROUP = 256  # one block of the acquisition loop
 
 
-def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: int) -> TransmissionMatrix:
+def measure_by_stepping(link: Link, name: BasisName, rest: Complex, steps: int) -> TransmissionMatrix:
     """The left half of the inputs is probed against the right half, and then the other way round."""
     bench = link.bench
     left = np.arange(link.inputs.shape[1]) < link.inputs.shape[1] // 2
@@ -28,33 +32,43 @@ def measure_by_stepping(link: FibreLink, name: BasisName, rest: Complex, steps: 
     with bench.keeping_view():
         bright = [basis.phases(0, 0.0) for basis in bases]
         auto_expose(bench, list(link.patterns(np.vstack([bright, joining[:2]]))), fill=0.5)
-        first = _measure_half(link, bases[0], steps, "left")
-        intensities = link.frames(joining)[:, link.outputs]
-        second = _measure_half(link, bases[1], steps, "right")
-        scale = np.float32(np.sqrt(link.calibration.exposure_s / bench.view().exposure_s))
-    matrix, offset = join_halves(first, second, np.exp(1j * joining), intensities)
-    turns = align_rows(matrix, link.outputs, link.stride) * scale
-    return TransmissionMatrix(matrix * turns[:, None], offset * turns, link.inputs, link.outputs)
+        seen: Seen = []
+        first = _measure_half(link, bases[0], steps, "left", seen)
+        intensities = _look(link, joining, seen)
+        second = _measure_half(link, bases[1], steps, "right", seen)
+        scale = np.float32(np.sqrt(link.light.exposure_s / bench.view().exposure_s))
+    rows = np.column_stack(join_halves(first, second, np.exp(1j * joining), intensities))
+    # So far the panel was taken to be ideal.
+    shown, frames = map(np.concatenate, zip(*seen, strict=True))
+    rows = polish_rows(rows, with_constant(shown), frames, bench.compute)
+    turns = align_rows(rows[:, :-1], link.outputs, link.stride) * scale
+    return TransmissionMatrix.of_rows(rows * turns[:, None], link.inputs, link.outputs)
 
 
-def _measure_half(link: FibreLink, basis: Basis, steps: int, half: str) -> Complex:
+def _look(link: Link, phases: NDArray, seen: Seen) -> NDArray:
+    seen.append((link.fields(phases), link.frames(phases)[:, link.outputs]))
+    return seen[-1][1]
+
+
+def _measure_half(link: Link, basis: Basis, steps: int, half: str, seen: Seen) -> Complex:
     """Probe against two references in turn, since a speckle reference is dark at some outputs."""
     second_rest = np.exp(1j * link.random_phases(1, "second reference")[0]).astype(np.complex64)
     bases = [basis, replace(basis, rest=second_rest)]
     passes = [
-        _probe(link, each, steps, f"Measuring the {half} half, pass {n}") for n, each in enumerate(bases, 1)
+        _probe(link, each, steps, f"Measuring the {half} half, pass {n}", seen)
+        for n, each in enumerate(bases, 1)
     ]
     return half_matrix(bases, *map(np.stack, zip(*passes, strict=True)))
 
 
-def _probe(link: FibreLink, basis: Basis, steps: int, label: str) -> tuple[NDArray, NDArray]:
+def _probe(link: Link, basis: Basis, steps: int, label: str, seen: Seen) -> tuple[NDArray, NDArray]:
     """The first harmonic and the mean of each probe's intensities over the steps."""
     beats, means, rng = [], [], link.bench.rng(label)
     size = max(1, _FRAMES_PER_GROUP // steps)
     for start in range(0, len(basis.probes), size):
         probes = range(start, min(start + size, len(basis.probes)))
         phases, weights = basis.stepped(probes, steps, rng)
-        intensities = link.frames(phases)[:, link.outputs].reshape(len(probes), steps, -1)
+        intensities = _look(link, phases, seen).reshape(len(probes), steps, -1)
         beats.append((weights @ intensities)[:, 0])
         means.append(intensities.mean(axis=1))
         link.bench.on_progress(label, probes.stop, len(basis.probes))

@@ -4,8 +4,8 @@ import numpy as np
 import torch
 
 from hil.bench.bench import Bench
-from hil.benchfile.scenarios.fibre import NetworkOptions
-from hil.procedures.fibre.learning import (
+from hil.benchfile.scenarios.link import NetworkOptions
+from hil.procedures.link.learning import (
     Examples,
     design_of,
     greys_of,
@@ -15,8 +15,8 @@ from hil.procedures.fibre.learning import (
     training_report,
     weights_file,
 )
-from hil.procedures.fibre.link import FibreLink
-from hil.procedures.fibre.targets import on_core
+from hil.procedures.link.link import Link
+from hil.procedures.link.targets import on_core
 from hil.results.outcome import Outcome
 from hil_models.imaging.choices import IMAGE_SIDE, NetworkKind
 from hil_models.imaging.networks import Design, memory_needs
@@ -41,12 +41,14 @@ def projector_needs(bench: Bench, method: NetworkKind, options: NetworkOptions) 
 
 
 def train_projector(
-    link: FibreLink, tm: TransmissionMatrix, method: NetworkKind, examples: Examples, options: NetworkOptions
+    link: Link, tm: TransmissionMatrix, method: NetworkKind, examples: Examples, options: NetworkOptions
 ) -> tuple[Projector, Outcome]:
     """Teach a network the phases of the regularised inverse. The outcome has its curves and weights."""
     bench, images = link.bench, examples.images
     groups = (images[start : start + _GROUP] for start in range(0, len(images), _GROUP))
-    phases = np.concatenate([inverse_phases(tm, on_core(link, group)[:, link.outputs]) for group in groups])
+    phases = np.concatenate(
+        [inverse_phases(tm, on_core(link.light, group)[:, link.outputs]) for group in groups]
+    )
     design = design_of(options, method, len(link.inputs))
     with seeded(bench.seed):
         model = Projector(design, torch.tensor(link.inputs))

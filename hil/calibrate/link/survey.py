@@ -1,0 +1,243 @@
+"""The calibration of one panel and one camera, whatever lies between them."""
+
+from pathlib import Path
+
+import numpy as np
+
+from hil.bench.bench import Bench
+from hil.bench.events import log
+from hil.bench.facts import (
+    CameraFootprint,
+    Fact,
+    Flicker,
+    Gamma,
+    Key,
+    PanelFootprint,
+    Passband,
+    SentinelFrame,
+    Settling,
+)
+from hil.bench.guards.diagnosis import change, reorientation
+from hil.bench.patterns import Pattern
+from hil.bench.plain_patterns import carrier
+from hil.bench.ports import Encoding
+from hil.benchfile.footprint import footprint, input_px, link_ends, the_medium
+from hil.calibrate.exposure import auto_expose
+from hil.calibrate.file import Geometry
+from hil.calibrate.flicker import FLICKER_FRAMES, find_flicker
+from hil.calibrate.link.camera_footprint import SPECKLE_FILL, camera_footprint, frame_light
+from hil.calibrate.link.crosstalk import measure_crosstalk
+from hil.calibrate.link.encoders import encoder_of
+from hil.calibrate.link.gamma import measure_gamma
+from hil.calibrate.link.panel_footprint import find_footprint
+from hil.calibrate.link.passband import measure_passband, search_carrier
+from hil.calibrate.link.rescaling import check_not_rescaled
+from hil.calibrate.link.start import encoding_of, speckle_patterns
+from hil.calibrate.repeats import Repeats
+from hil.calibrate.settling import measure_settling
+from hil.calibrate.survey import Survey
+from hil.results.outcome import Images
+from hil_devices.contracts import Region
+from hil_devices.errors import BenchError
+
+_STAGES = 5
+_FRAMING_SPECKLES = 4
+_CORE_SPECKLES = 12
+"""Their mean is smooth enough to show the light's edge."""
+_REPEATS = 12
+_BEAM_MARGIN = 0.2  # of the footprint, on each side, which takes in all of its tails
+_SUSPECT, _SURPRISING = 1.12, 1.3  # factors between a measured size and the bench file's
+
+
+class LinkSurvey(Survey):
+    def __init__(self, bench: Bench) -> None:
+        super().__init__(bench, list(link_ends(bench.file)))
+        (self.panel,) = self.panels
+        self._is_slm = self.panel in bench.gamma
+        self._setup = bench.file.devices[self.panel].setup
+        encoding_of(bench)  # refuses a beam that the panel cannot use, before any light is on
+
+    def geometry(self) -> Geometry:
+        file, panel = self.bench.file, self.panel
+        kind = file.devices[panel].kind
+        geometry: Geometry = {
+            "wavelength_m": file.wavelength_m,
+            f"{kind} codes": len(encoding_of(self.bench).table.phase_rad),
+            "input_px": input_px(file, panel),
+        }
+        for what, device in ((kind, panel), ("camera", self.camera)) if the_medium(file) else ():
+            geometry[f"core on the {what}"] = round(float(footprint(file, device).diameter_px), 3)
+        return geometry
+
+    def needed(self) -> list[Key]:
+        of_panel: list[type[Fact]] = [Settling, PanelFootprint, *([Gamma] if self._is_slm else [])]
+        of_camera: list[Key] = [(CameraFootprint, self.camera), (SentinelFrame, self.camera)]
+        return [(kind, self.panel) for kind in of_panel] + of_camera
+
+    def settled_facts(self) -> dict[Key, Fact]:
+        """A gamma table that the bench file names is used as it is."""
+        facts = super().settled_facts()
+        if self._is_slm and self._setup.gamma_table:
+            facts[Gamma, self.panel] = Gamma.of(self.bench.gamma.nominal[self.panel])
+        return facts
+
+    def damage(self) -> str | None:
+        store = self.bench.calibration
+        height, width = store.require(CameraFootprint, self.camera).window[2:]
+        if [len(row) for row in store.require(SentinelFrame, self.camera).counts] != [width] * height:
+            return f"its sentinel frame does not have the window's {height}×{width} pixels"
+        return None
+
+    def is_done(self) -> bool:
+        return all(self.bench.calibration.get(*key) for key in self.needed())
+
+    def look(self) -> None:
+        """Give the camera the calibrated window and exposure."""
+        bench, light = self.bench, self.bench.calibration.require(CameraFootprint, self.camera)
+        binning = bench.file.devices[self.camera].setup.binning
+        # The camera may have rounded its shortest or longest exposure to just outside its range.
+        exposure_s = float(np.clip(light.exposure_s, *bench.camera.spec.exposure_range_s))
+        bench.set_view(region=Region(*light.window), binning=binning, exposure_s=exposure_s)
+
+    def still_true(self, path: Path) -> bool:
+        """A frame that is only flipped or shifted means a wrong camera setting, so it fails the run."""
+        bench, stored = self.bench, self.bench.calibration.require(SentinelFrame, self.camera)
+        self.look()
+        pattern, before, dark = self._sentinel(), np.array(stored.counts, np.float32), bench.dark()
+        frame = bench.snap([pattern]).pixels[0] - dark
+        tolerance = bench.file.acquisition.max_change + stored.noise
+        if change(before, frame) < tolerance:
+            bench.sentinel.watch(pattern, noise=stored.noise)
+            return True
+        if how := reorientation(before, frame, tolerance):
+            raise BenchError(f"{self.camera}: against the calibration in {path}, {how}")
+        return False
+
+    def _sentinel(self) -> Pattern:
+        return speckle_patterns(self.bench, 1, "sentinel")[0]
+
+    def measure(self) -> None:
+        bench, panel, store = self.bench, self.panel, self.bench.calibration
+        bench.on_progress("Calibrating", 0, _STAGES)
+        bench.settle_s[panel] = bench.settle_s.nominal[panel]
+        overfills = self._find_light()
+        base, speckles = self._sentinel(), speckle_patterns(bench, _CORE_SPECKLES, "speckle")
+        repeats, noise = self._watch(base, speckles[:_FRAMING_SPECKLES])
+        bench.on_progress("Calibrating", 1, _STAGES)
+
+        if self._setup.settle_s is None:
+            bench.settle_s[panel] = measure_settling(bench, speckles[0], speckles[1])
+        frames = bench.measure(speckles)
+        light = camera_footprint(bench, frames, overfills)
+        bench.on_progress("Calibrating", 2, _STAGES)
+
+        beam = find_footprint(bench, base, speckles[:2], repeats)
+        store.put(panel, beam)
+        bench.on_progress("Calibrating", 3, _STAGES)
+
+        started = encoding_of(bench)
+        if self._is_slm and self._setup.gamma_table:
+            store.put(panel, Gamma.of(bench.gamma.nominal[panel]))
+        elif self._is_slm:
+            table = measure_gamma(bench, panel, self._beam_region())
+            store.put(panel, table.model_copy(update={"is_sign_measured": self._is_tilt_known(started)}))
+        self._compare_sizes(beam, light)
+        bench.on_progress("Calibrating", 4, _STAGES)
+
+        self.measure_panel()
+        store.put(self.camera, light.model_copy(update={"exposure_s": self._expose_for_probes()}))
+        if (sentinel := self._sentinel()) and encoding_of(bench).carrier != started.carrier:
+            bench.sentinel.watch(sentinel, noise=noise)
+        (frame,) = bench.measure([sentinel])
+        bench.sentinel.check()
+        store.put(self.camera, SentinelFrame(counts=frame.round().astype(int).tolist(), noise=noise))
+        bench.on_progress("Calibrating", _STAGES, _STAGES)
+        pictures = [("speckle", frame), ("mean", frames.mean(axis=0)), ("dark", bench.dark())]
+        bench.exhibits.append(Images("Calibration frames", pictures))
+        log.info(
+            "calibrated", view=bench.view(), settle_s=bench.settle_s[panel], beam_centre_px=beam.centre_px
+        )
+
+    def measure_panel(self) -> None:
+        """The passband and the crosstalk, which a file of format 1 lacks."""
+        bench, region = self.bench, self._beam_region()
+        nominal = footprint(bench.file, self.panel).bandwidth if the_medium(bench.file) else None
+        bench.calibration.put(self.panel, measure_passband(bench, region, nominal))
+        if self._is_slm:
+            bench.calibration.put(self.panel, measure_crosstalk(bench, region))
+
+    def _expose_for_probes(self) -> float:
+        """Phases through the gamma table can be far brighter than random codes, most of all on a carrier."""
+        bench, region, rng = self.bench, self._beam_region(), np.random.default_rng(0)
+        encoder, side_px = encoder_of(encoding_of(bench)), input_px(bench.file, self.panel)
+        rows, columns = (side // side_px for side in region.shape)
+        region = region._replace(height=rows * side_px, width=columns * side_px)
+        phases = rng.uniform(0, 2 * np.pi, (_FRAMING_SPECKLES, rows, columns))
+        return auto_expose(
+            bench, [encoder.phases(each, side_px, region) for each in phases], fill=SPECKLE_FILL
+        )
+
+    def _find_light(self) -> bool:
+        """Frame the camera, on the carrier that gives the most light. True if the light overfills it."""
+        bench = self.bench
+
+        def frame() -> bool:
+            return frame_light(bench, self.camera, speckle_patterns(bench, _FRAMING_SPECKLES, "speckle"))
+
+        overfills = frame()
+        if found := search_carrier(bench):
+            bench.calibration.put(self.panel, Passband(carrier=found, bandwidth=encoding_of(bench).bandwidth))
+            bench.notes.append(
+                f"{self.panel}: the light needs a grating of about ({found[0]:.3f}, {found[1]:.3f}) cycles a "
+                "pixel, which the bench file's optics.beam.tilt_rad does not give. The patterns carry it."
+            )
+            overfills = frame()
+        return overfills
+
+    def _watch(self, base: Pattern, speckles: list[Pattern]) -> tuple[Repeats, float]:
+        """Find the flicker, and start the sentinel. Returns its repeats, and the most by which they differ."""
+        bench = self.bench
+        repeats = Repeats.take(bench, base, FLICKER_FRAMES if self._is_slm else _REPEATS)
+        if self._is_slm:
+            bench.calibration.put(self.panel, find_flicker(repeats))
+            if bench.view().exposure_s != auto_expose(bench, speckles, fill=SPECKLE_FILL):
+                repeats = Repeats.take(bench, base, _REPEATS)
+        noise = round(float(np.ptp(repeats.swing)), 4) if self._has_flicker() else 0.0
+        bench.sentinel.watch(base, noise=noise)
+        return repeats, noise
+
+    def _has_flicker(self) -> bool:
+        """Only a steady ripple excuses the sentinel. Any other unrest may be a fault."""
+        flicker = self.bench.calibration.get(Flicker, self.panel)
+        return bool(flicker and flicker.frequency_hz)
+
+    def _is_tilt_known(self, encoding: Encoding) -> bool:
+        """Whether the file says which order of the carrier is used. That fixes the sign of every phase."""
+        return bool(np.dot(encoding.carrier, carrier(self.bench.file, self.panel)) > 0)
+
+    def _beam_region(self) -> Region:
+        beam = self.bench.calibration.require(PanelFootprint, self.panel)
+        size = beam.size_px or (footprint(self.bench.file, self.panel).diameter_px,) * 2
+        centre, reach = np.add(beam.centre_px, 0.5), np.multiply(size, 0.5 + _BEAM_MARGIN)
+        shape = self.bench.devices[self.panel].spec.shape
+        start, end = (np.clip(centre + sign * reach, 0, shape).round().astype(int) for sign in (-1, 1))
+        return Region(*start.tolist(), *(end - start).tolist())
+
+    def _compare_sizes(self, beam: PanelFootprint, light: CameraFootprint) -> None:
+        """The measured sizes are used. One far from the file's is worth a note, and may be a fault."""
+        bench = self.bench
+        if not (medium := the_medium(bench.file)) or not medium[1].holds_light:
+            return
+        for device, size_px in (
+            (self.panel, np.mean(beam.size_px or 0)),
+            (self.camera, light.diameter_px or 0),
+        ):
+            ratio = size_px / footprint(bench.file, device).diameter_px
+            off = max(ratio, 1 / ratio)
+            if off > _SUSPECT and device in bench.gamma and not any(encoding_of(bench).carrier):
+                check_not_rescaled(bench, device)
+            if off > _SURPRISING:
+                bench.notes.append(
+                    f"{device}: the light of {medium[0]} is {ratio:.2f} times as wide there as the bench file "
+                    "gives. Check the focus, the beam's width and the magnification."
+                )
