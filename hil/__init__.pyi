@@ -3,8 +3,10 @@
 
 from hil.bench.bench import Bench as Bench
 from hil.bench.calibration import Calibration as Calibration
+from hil.bench.facts import BeamField as BeamField
 from hil.bench.facts import CameraFootprint as CameraFootprint
 from hil.bench.facts import Crosstalk as Crosstalk
+from hil.bench.facts import FarFieldMap as FarFieldMap
 from hil.bench.facts import Flatness as Flatness
 from hil.bench.facts import Flicker as Flicker
 from hil.bench.facts import Gamma as Gamma
@@ -31,6 +33,12 @@ from hil.files.flatness import read_flatness as read_flatness
 from hil.files.matrices import read_matrix as read_matrix
 from hil.files.matrices import write_matrix as write_matrix
 from hil.files.power_log import read_power_log as read_power_log
+from hil.procedures.far_field.findings import wavefront_correction as wavefront_correction
+from hil.procedures.far_field.shapes import Shape as Shape
+from hil.procedures.far_field.shapes import make_shape as make_shape
+from hil.procedures.far_field.spots import Spots as Spots
+from hil.procedures.far_field.spots import make_spots as make_spots
+from hil.procedures.far_field.spots import spot_array as spot_array
 from hil.procedures.link.stored import MeasuredMatrix as MeasuredMatrix
 from hil.results.limit import Limit as Limit
 from hil.results.outcome import Curves as Curves

@@ -152,6 +152,25 @@ class Registration(Fact):
     rotation_rad: float
 
 
+class BeamField(Fact):
+    """The beam's amplitude and wavefront on an SLM, with every aberration between it and the camera."""
+
+    curvature_waves: float
+    """From the panel's centre to the middle of its longer edge."""
+    real: list[list[float]]
+    imaginary: list[list[float]]
+    """The rest of the field, at the knots of the spline in `hil_models.twin.beam`."""
+
+
+class FarFieldMap(Fact):
+    """Where on a camera the light of each grating lands."""
+
+    zero_px: Pair
+    """The zero order."""
+    px_per_cycle: tuple[Pair, Pair]
+    """Its shift for a grating of one cycle a pixel [camera's axis, panel's axis]."""
+
+
 class Gaps(Fact):
     """The distances from each plane to the next, on the way from the DMD to a camera."""
 
@@ -164,7 +183,7 @@ class Gaps(Fact):
 
 
 class ModelFit(Fact):
-    """How well the model of a diffractive bench explains a camera's frames."""
+    """How well the model of a bench explains a camera's frames."""
 
     residual: float
     window_sides_px: tuple[int, ...] = ()

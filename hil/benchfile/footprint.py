@@ -4,16 +4,18 @@ They are where calibration starts, and what a stored calibration is told apart b
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from hil.benchfile.tables import BenchFile
 from hil_devices.errors import InputError
+from hil_models.twin.path import NominalPath
 from hil_sim.layout.parts import Medium
 
 MAX_INPUTS = 8192
 _ROUGH_INPUTS, _ROUGH_INPUT_PX = 16, 8  # with no medium: the fewest across the panel, and the widest
+_MOST_DEFOCUS_WAVES = 8  # at the panel's edge; further out of focus, a zero order is no longer a spot
 _ZERO = 1e-6  # an element of a ray matrix below this is taken as 0
 
 
@@ -31,8 +33,37 @@ def is_diffractive(file: BenchFile) -> bool:
     return bool(file.names("dmd") and file.names("slm")) and not file.parts_of(Medium)
 
 
+def is_far_field(file: BenchFile) -> bool:
+    return far_field_lacks(file) is None
+
+
+def far_field_lacks(file: BenchFile) -> str | None:
+    """A far field is one SLM, a camera in or near its Fourier plane, and only parts that the model has."""
+    if not file.names("slm") or not file.names("camera"):
+        return "an SLM and a camera"
+    ends = file.name_of("slm"), file.name_of("camera")
+    try:
+        path = nominal_path(file)
+    except InputError as error:
+        return f"a path that the model can hold: {error}"
+    if not file.layout.rays(*ends)[1, 0] or abs(path.defocus_waves) > _MOST_DEFOCUS_WAVES:
+        return f"a lens that puts {ends[1]} in or near a Fourier plane of {ends[0]}"
+    return None
+
+
+def nominal_path(file: BenchFile) -> NominalPath:
+    """From the SLM to the camera, in its pixels as it bins them."""
+    path = NominalPath.of(file.layout, file.name_of("slm"), camera := file.name_of("camera"))
+    return replace(path, px_per_cycle=path.px_per_cycle / file.devices[camera].setup.binning)
+
+
 def link_ends(file: BenchFile) -> tuple[str, str]:
     """The panel and the camera of a link."""
+    if is_far_field(file):
+        raise InputError(
+            f"this scenario needs a medium that scrambles the light, and {file.name!r} is a far-field bench, "
+            "which needs no matrix: `spots` makes foci on it, and `project` makes shapes"
+        )
     panels = file.names("slm") or file.names("dmd")
     if not panels or is_diffractive(file):
         count = len(file.names("slm") + file.names("dmd"))

@@ -70,6 +70,12 @@ def auto_expose(bench: Bench, steps: Sequence[Step], camera: str | None = None, 
     raise BenchError(f"{name}: no exposure gave a steady level in {_TRIES} tries; the light is unstable")
 
 
+def whole_periods_s(bench: Bench, exposure_s: float) -> float:
+    """An exposure cut down to whole periods of the flicker, if that is known and one period fits."""
+    period_s = _flicker_period_s(bench)
+    return exposure_s // period_s * period_s if period_s and exposure_s >= period_s else exposure_s
+
+
 def _flicker_period_s(bench: Bench) -> float | None:
     flickers = (bench.calibration.get(Flicker, slm) for slm in bench.names("slm"))
     return next((1 / each.frequency_hz for each in flickers if each and each.frequency_hz), None)

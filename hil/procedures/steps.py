@@ -5,15 +5,25 @@ The steps are imported only when they are needed, because some of them load torc
 
 from hil.bench.bench import Bench
 from hil.bench.facts import Crosstalk, Fact, Flicker, Matrix, Orientation, Passband, Settling
-from hil.benchfile.footprint import is_diffractive
+from hil.benchfile.footprint import is_diffractive, is_far_field
 
 
 def measure_fact(bench: Bench, kind: type[Fact], device: str) -> None:
     """Run the one step that gives this fact. If the bench has no such step, nothing is lit."""
     if is_diffractive(bench.file):
         _on_a_diffractive_bench(bench, kind, device)
+    elif is_far_field(bench.file):
+        _in_a_far_field(bench, kind, device)
     else:
         _on_a_link(bench, kind, device)
+
+
+def _in_a_far_field(bench: Bench, kind: type[Fact], device: str) -> None:
+    from hil.calibrate.far_field.survey import FarFieldSurvey
+
+    survey = FarFieldSurvey(bench)
+    if (kind, device) in survey.needed():
+        survey.ensure()
 
 
 def _on_a_link(bench: Bench, kind: type[Fact], device: str) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.facts import Crosstalk, Flicker, Gamma, Orientation, PanelFootprint
-from hil.benchfile.footprint import is_diffractive, second_plane
+from hil.benchfile.footprint import is_diffractive, is_far_field, second_plane
 from hil.calibrate.link.survey import LinkSurvey
 from hil.procedures.link.link import calibrated_link
 from hil.procedures.link.second_plane import orient_by_a_coarse_matrix
@@ -19,6 +19,10 @@ _UNKNOWN_SIGN = (
 
 def calibrate(bench: Bench, options: Settings) -> Outcome:
     bench.calibration.forget()
+    if is_far_field(bench.file):
+        from hil.procedures.far_field.findings import calibration_outcome  # loads torch
+
+        return calibration_outcome(bench)
     return _diffractive_bench(bench) if is_diffractive(bench.file) else _link(bench)
 
 

@@ -3,9 +3,11 @@
 import numpy as np
 
 from hil.bench.bench import Bench
+from hil.benchfile.footprint import is_far_field
 from hil.benchfile.scenarios.link import ProjectOptions
 from hil.calibrate.exposure import auto_expose
 from hil.procedures.baselines import against_baselines
+from hil.procedures.far_field.projecting import project_shapes
 from hil.procedures.link.learning import Examples, choose_images, greys_of, planned_sizes, read_model
 from hil.procedures.link.projecting import projector_needs, train_projector
 from hil.procedures.link.stored import matrix_for
@@ -29,6 +31,8 @@ _FILL = 0.6  # of the camera's full scale, for the brightest projection
 
 
 def project(bench: Bench, options: ProjectOptions) -> Outcome:
+    if is_far_field(bench.file):
+        return project_shapes(bench, options)
     by_network = options.method == "network"
     if options.weights and not by_network:
         raise InputError('scenarios.project.weights are only used with method = "network"')

@@ -162,6 +162,7 @@ def test_nothing_is_guessed_about_light_that_passes_an_unread_part():
 )
 def test_it_says_what_each_scenario_lacks(bench, edits, lacking):
     lacks = {name: " ".join(each) for name, each in reviewed(edits, bench).lacks.items() if each}
+    assert ("is a Fibre" if bench == "fibre-small" else "an SLM") in lacks.pop("spots")
     assert lacks.keys() == lacking.keys()
     assert all(words in lacks[name] for name, words in lacking.items())
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+from hil.benchfile.footprint import far_field_lacks, is_far_field, nominal_path
 from hil.benchfile.inspection import stops
 from hil.benchfile.inspection.geometry import AMPLITUDE_INPUT_PX, shows_phase
 from hil.benchfile.inspection.sizes import input_px, inputs, most_retrieved
@@ -23,11 +24,22 @@ def lacks(file: BenchFile, scenario: str) -> list[str]:
     panels = [name for name in route if name in stops.panels(file)]
     if scenario == "classify":
         return [*missing, *_for_network(file, panels, camera, options)]
+    if scenario == "spots" or is_far_field(file):
+        return [*missing, *_for_far_field(file, scenario)]
     if not panels:
         return [*missing, f"an SLM or a DMD before {camera}"]
     if len(panels) > 1 and scenario != "calibrate":
         return [*missing, f"a path with only one panel: this has {len(panels)}"]
     return [*missing, *_for_link(file, scenario, options)]
+
+
+def _for_far_field(file: BenchFile, scenario: str) -> Iterator[str]:
+    if lacks := far_field_lacks(file):
+        yield lacks
+    elif scenario not in ("calibrate", "spots", "project"):
+        yield "a medium that scrambles the light: in a far field, `spots` makes foci"
+    elif lacks := nominal_path(file).lacks():
+        yield lacks
 
 
 def _for_link(file: BenchFile, scenario: str, options: Any) -> Iterator[str]:

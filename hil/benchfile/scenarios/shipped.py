@@ -2,6 +2,7 @@
 
 from hil.benchfile.footprint import holds_light
 from hil.benchfile.scenarios.classify import ClassifyOptions
+from hil.benchfile.scenarios.far_field import SpotsOptions
 from hil.benchfile.scenarios.link import (
     DriftOptions,
     FocusOptions,
@@ -46,9 +47,11 @@ _SCHEMAS = [
         correlation=Limit(min=0.98),
         worst_correlation=None,
         efficiency=None,
+        plateau_rms=None,
         correlation_with_inverse=None,
         **_LEARNED,
     ),
+    _schema("spots", SpotsOptions, spread=Limit(max=0.02), efficiency=None),
     _schema(
         "reconstruct",
         ReconstructOptions,

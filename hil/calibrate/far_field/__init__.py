@@ -1,0 +1,1 @@
+"""The calibration of an SLM with a camera in its far field."""

@@ -1,0 +1,1 @@
+"""Holograms on a far-field bench, corrected with its camera."""

@@ -1,0 +1,1 @@
+"""Far-field holograms, optimised through the fitted model of a bench."""
