@@ -103,6 +103,8 @@ def _darken(name: str, spec: Spec, options: DriverOptions) -> None:
 
 def main() -> None:
     harness = os.getppid()
+    # A driver may print. That must not be taken for our answer, nor fail once the harness's pipe has closed.
+    to_harness, sys.stdout = sys.stdout, sys.stderr
     folders, orders = json.loads(sys.stdin.readline())
     sys.path += folders  # last, for a lab's own driver beside its bench file
     lights = []
@@ -113,7 +115,7 @@ def main() -> None:
         # The next run's watchdog waits here, so that run cannot begin while this one is still darkening.
         for _, _, options in lights:
             locks.enter_context(lock_for(f"watchdog {address_of(options)}").acquire(START_TIMEOUT_S))
-        print("ready", flush=True)
+        print("ready", file=to_harness, flush=True)
         if not _was_stood_down(harness):
             # All at once: a device that does not answer must not delay another.
             threads = [threading.Thread(target=_darken, args=light) for light in lights]
