@@ -35,7 +35,8 @@ class Crystal(nn.Module):
 
     def gamma(self) -> Tensor:
         """The phase of every code, against code 0."""
-        knots = self.knots_rad - self.knots_rad[0]
+        # The first knot is held. Were it subtracted, a fit could move it far at the cost of code 0 alone.
+        knots = functional.pad(self.knots_rad[1:], (1, 0))
         return torch.lerp(knots[self._below], knots[self._below + 1], self._beyond)
 
     def phases(self, codes: NDArray) -> Tensor:
