@@ -1,14 +1,18 @@
 PYTHON ?= python3
 EXTRAS ?= dev
+PYTEST = OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest
 
-.PHONY: demo test
+.PHONY: demo test test-long
 
 demo: .venv/installed
 	.venv/bin/hil demo
 
-# More workers than cores, because the wire tests mostly wait.
 test: .venv/installed
-	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 .venv/bin/pytest -n 6 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -n 3 --dist loadfile --no-loadscope-reorder -m "not wire and not manual"
+
+# The drivers on the wall clock, and the manual's examples. More workers than cores, because the first wait.
+test-long: .venv/installed
+	$(PYTEST) -n 5 -m "wire or manual"
 
 .venv/installed: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

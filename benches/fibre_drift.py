@@ -7,7 +7,7 @@ import numpy as np
 
 import hil
 from hil.procedures.link.link import calibrated_link
-from hil.procedures.link.measure import check_prediction, kept_matrix, matrix_options, refresh
+from hil.procedures.link.measure import check_prediction, matrix_fact, matrix_options, refresh
 from hil_models.matrix.retrieval.probes import FourierProbes
 from hil_models.matrix.retrieval.refresh import refresh_matrix
 from hil_models.metrics import complex_correlation
@@ -22,7 +22,7 @@ def emulated(preset: str, bumps: list[float]) -> None:
         result = bench.run("drift")
         print("one hour:", ", ".join(f"{name} {value:.4f}" for name, value in result.metrics.items()))
         link = calibrated_link(bench)
-        tm, time_s = matrix_fact(bench).transmission, kept_matrix(link).measured_s
+        tm, time_s = matrix_fact(bench).transmission, matrix_fact(bench).measured_s
         truth = true_matrix(
             hil.emulators_of(bench)["slm"], bench.camera.name, link.region, link.inputs, link.outputs, time_s
         )

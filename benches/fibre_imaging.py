@@ -9,7 +9,7 @@ import numpy as np
 
 import hil
 from hil.procedures.link.link import calibrated_link
-from hil.procedures.link.measure import kept_matrix
+from hil.procedures.link.measure import matrix_fact
 from hil_models.metrics import complex_correlation
 from hil_sim.emulation.oracle import true_matrix
 
@@ -21,7 +21,7 @@ def show(title: str, result: hil.Result) -> None:
 
 def compare_with_truth(bench: hil.Bench) -> None:
     link = calibrated_link(bench)
-    tm, time_s = matrix_fact(bench).transmission, kept_matrix(link).measured_s
+    tm, time_s = matrix_fact(bench).transmission, matrix_fact(bench).measured_s
     truth = true_matrix(
         hil.emulators_of(bench)["slm"], bench.camera.name, link.region, link.inputs, link.outputs, time_s
     )

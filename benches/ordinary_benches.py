@@ -21,7 +21,7 @@ def true_input_px(file):
 
 
 def against_the_best(bench, file, result):
-    """Our foci over the best ones, in what `focus` is scored by: the share of the light, or else the power."""
+    """Our foci over the best ones, as `focus` is scored: by the share of the light, or else the power."""
     link, _ = kept_matrix(bench)
     points, by_share = result.outcome.arrays["points_px"], holds_light(file)
     truth = TrueFoci(*(hil.emulators_of(bench)[name] for name in ("slm", "camera")))
@@ -69,6 +69,5 @@ if __name__ == "__main__":
     print(f"{np.sum(column['prediction'] >= 0.98)} of {arguments.count} reach a prediction of 0.98")
     print(f"{np.sum(column['over the best'] >= 0.9)} focus to 90% of the best")
     for name, values in column.items():
-        print(
-            f"{name}: least {values.min():.4g}, median {np.median(values):.4g}, mean {values.mean():.4g}, most {values.max():.4g}"
-        )
+        least, median, most = np.quantile(values, [0, 0.5, 1])
+        print(f"{name}: least {least:.4g}, median {median:.4g}, mean {values.mean():.4g}, most {most:.4g}")

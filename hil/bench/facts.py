@@ -32,7 +32,7 @@ class Gamma(Fact):
 
     phase_rad: tuple[float, ...]
     is_sign_measured: bool = False
-    """One plane's intensities are the same if every phase is negated. If not measured, it is taken to rise."""
+    """One plane's intensities are the same if every phase is negated. Unless measured, it rises."""
 
     @classmethod
     def of(cls, table: GammaTable) -> Self:
@@ -51,7 +51,7 @@ class Crosstalk(Fact):
     taps: Taps | None = None
     """Its shape, if that was measured."""
     lean_px: float = 0.0
-    """How far every step of phase moves towards its lower side. The crystal does not blur both sides alike."""
+    """How far every step of phase moves towards its lower side. The crystal's blur is not even."""
 
 
 class Flicker(Fact):
@@ -72,8 +72,9 @@ class Passband(Fact):
 
 
 class Orientation(Fact):
-    """How a second camera lies against the first."""
+    """How a second, defocused `camera` lies against this one."""
 
+    camera: str
     transposed: bool
     flipped: tuple[bool, bool]
     """Whether its rows, and its columns, run backwards once it is transposed."""

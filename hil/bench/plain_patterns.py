@@ -10,20 +10,12 @@ from numpy.typing import NDArray
 
 from hil.bench.patterns import DmdPattern, Pattern, SlmPattern, enlarge
 from hil.benchfile import BenchFile
+from hil.benchfile.footprint import carrier
 from hil_devices.contracts import Region
 from hil_devices.kinds.dmd import DmdSpec
-from hil_sim.layout.parts import Beam
 
 _BLOCK_PX = 8
 _PLANE_S = 1e-3
-
-
-def carrier(file: BenchFile, dmd: str) -> tuple[float, float]:
-    """The fringes that turn a tilted beam onto the axis: cycles a mirror, along the rows and the columns."""
-    spec: Any = file.devices[dmd].spec
-    rows, columns = next((beam.tilt_rad for beam in file.parts_of(Beam).values()), (0.0, 0.0))
-    cycles_per_rad = spec.pitch_m / file.wavelength_m
-    return -rows * cycles_per_rad, -columns * cycles_per_rad
 
 
 def marked(file: BenchFile, panel: str, marks: NDArray[np.bool_] | None = None) -> Pattern:

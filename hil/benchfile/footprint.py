@@ -11,9 +11,14 @@ import numpy as np
 from hil.benchfile.tables import BenchFile
 from hil_devices.errors import InputError
 from hil_models.twin.path import NominalPath
-from hil_sim.layout.parts import Medium
+from hil_sim.layout.parts import Beam, Medium
 
 MAX_INPUTS = 8192
+MAX_SAMPLES = 2**30
+"""Intensities that phase retrieval may hold."""
+LEE_CARRIER = 3
+"""The least carrier, in bandwidths, that keeps a Lee hologram's other orders out of the medium."""
+_STRAIGHT_CARRIER = 0.5  # in bandwidths: with less, the medium takes the light of flat mirrors
 _ROUGH_INPUTS, _ROUGH_INPUT_PX = 16, 8  # with no medium: the fewest across the panel, and the widest
 _MOST_DEFOCUS_WAVES = 8  # at the panel's edge; further out of focus, a zero order is no longer a spot
 _ZERO = 1e-6  # an element of a ray matrix below this is taken as 0
@@ -130,6 +135,28 @@ def second_plane(file: BenchFile) -> DefocusedPlane | None:
 def _pixel_m(file: BenchFile, device: str) -> float:
     entry = file.devices[device]
     return entry.spec.pitch_m * getattr(entry.setup, "binning", 1)
+
+
+def carrier(file: BenchFile, panel: str) -> tuple[float, float]:
+    """The grating that turns a tilted beam onto the axis: cycles a pixel, along the rows and the columns."""
+    rows, columns = next((beam.tilt_rad for beam in file.parts_of(Beam).values()), (0.0, 0.0))
+    cycles_per_rad = file.devices[panel].spec.pitch_m / file.wavelength_m
+    return 0.0 - rows * cycles_per_rad, 0.0 - columns * cycles_per_rad
+
+
+def is_binary(file: BenchFile) -> bool:
+    """Whether a link's panel is a DMD in a straight beam, which can only turn its inputs on and off."""
+    panel, _ = link_ends(file)
+    bandwidth = 0.5 / input_px(file, panel)
+    return (
+        file.devices[panel].kind == "dmd"
+        and math.hypot(*carrier(file, panel)) <= _STRAIGHT_CARRIER * bandwidth
+    )
+
+
+def has_ideal_spot(file: BenchFile) -> bool:
+    """Whether a focus could hold all of the light, and the camera sees all of it."""
+    return holds_light(file) and not (file.names("dmd") and is_binary(file))
 
 
 def output_stride(bandwidth: float) -> int:

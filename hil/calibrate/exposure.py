@@ -10,10 +10,10 @@ from hil.bench.bench import Bench
 from hil.bench.facts import Flicker
 from hil.bench.guards.levels import darkness_error, saturation_error
 from hil.bench.patterns import Step
+from hil.benchfile.inspection.light import LONGEST_S
 from hil_devices.checks import check_range
 from hil_devices.errors import BenchError
 
-LONGEST_S = 1.0
 CLIPPED = 0.95
 """Share of the full scale above which a pixel may have stopped counting."""
 _LEAST_FILL = 0.01

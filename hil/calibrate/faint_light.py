@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
 from hil.bench.patterns import Step
-from hil.calibrate.exposure import CLIPPED, LONGEST_S, check_follows_exposure
+from hil.benchfile.inspection.light import LONGEST_S
+from hil.calibrate.exposure import CLIPPED, check_follows_exposure
 
 _ROUNDING_SHARE = 0.005  # of a frame's total, that the errors of its faint pixels may come to
 _LARGEST_STEP = 16  # the largest ratio of one exposure to the one before

@@ -42,7 +42,7 @@ def _on_a_link(bench: Bench, kind: type[Fact], device: str) -> None:
         from hil.procedures.link.measure import matrix_options, measure_matrix
 
         measure_matrix(bench, matrix_options(bench))
-    elif kind is Orientation:
+    elif (kind, device) == (Orientation, survey.camera):
         from hil.procedures.link.second_plane import orient_by_a_coarse_matrix
 
         orient_by_a_coarse_matrix(bench)

@@ -4,7 +4,7 @@ import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.facts import Crosstalk, Flicker, Gamma, Orientation, PanelFootprint
-from hil.benchfile.footprint import is_diffractive, is_far_field, second_plane
+from hil.benchfile.footprint import is_diffractive, is_far_field
 from hil.calibrate.link.survey import LinkSurvey
 from hil.procedures.link.link import calibrated_link
 from hil.procedures.link.second_plane import orient_by_a_coarse_matrix
@@ -29,7 +29,7 @@ def calibrate(bench: Bench, options: Settings) -> Outcome:
 def _link(bench: Bench) -> Outcome:
     survey, store = LinkSurvey(bench), bench.calibration
     link = calibrated_link(bench)
-    if (plane := second_plane(bench.file)) and not store.get(Orientation, plane.camera):
+    if not store.get(Orientation, link.light.camera):
         orient_by_a_coarse_matrix(bench)
         link = calibrated_link(bench)
     beam, light, encoding = store.require(PanelFootprint, link.panel), link.light, link.port.encoding

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from hil.bench.bench import Bench
 from hil.bench.ports import ellipse
-from hil.benchfile.footprint import holds_light
+from hil.benchfile.footprint import has_ideal_spot
 from hil.benchfile.scenarios.link import FocusOptions
 from hil.benchfile.scenarios.shipped import IDEAL_SPOT_ERROR
 from hil.calibrate.exposure import auto_expose
@@ -27,7 +27,7 @@ _IMPOSSIBLE = (
     "noise suppression, raise its black level, and check that its window holds all of the light."
 )
 _OPTIMISER_STEPS = 120
-_SHARPNESS = 0.95  # a little short of the largest share, whose dim foci would sink into the matrix's errors
+_SHARPNESS = 0.9  # a little short of the largest share, whose dim foci would sink into the matrix's errors
 _SPECKLES = 16
 _EXPOSED_ON = 16  # of the foci
 
@@ -36,19 +36,19 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
     if options.method == "complex" and not options.matrix:
         calibrated_link(bench).check_amplitude()
     link, tm = matrix_for(bench, options.matrix)
-    outputs, is_held = _spiral(link, options.points), holds_light(bench.file)
+    outputs, has_ideal = _spiral(link, options.points), has_ideal_spot(bench.file)
     arrays = {"points_px": np.argwhere(link.outputs)[outputs]}
     if options.method == "complex":
         patterns = list(link.encoded_patterns(sharpest_fields(tm, outputs)))
     else:
         steps = _OPTIMISER_STEPS if options.method == "optimised" else 0
-        response, sharpness = link.encoder.response(link.port, bench.compute), _SHARPNESS * is_held
+        response, sharpness = link.encoder.response(link.port, bench.compute), _SHARPNESS * has_ideal
         phases = best_foci(tm, tm.rows[outputs, None], np.ones(1), response, sharpness, steps, bench.compute)
         patterns, arrays["phases_rad"] = list(link.patterns(phases)), phases
-    # Light with no edge may fade across the window, so its foci are compared with the speckle round them.
+    # Light may fade across the window, so foci that are scored by it meet the speckle round them.
     area = (
         link.core
-        if is_held
+        if has_ideal
         else ellipse(link.core.shape, link.light.centre_px, (_SPIRAL_REACH * link.light.width_px + 2,) * 2)
     )
     speckles = link.random_phases(_SPECKLES, "speckle")
@@ -56,7 +56,7 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
     with bench.keeping_view():
         exposure_s = auto_expose(bench, patterns[:_EXPOSED_ON], fill=0.5)
         frames = (
-            measure_with_faint_light(bench, patterns) if is_held else bench.measure(patterns, saturated=0)
+            measure_with_faint_light(bench, patterns) if has_ideal else bench.measure(patterns, saturated=0)
         )
     peaks = frames[:, link.outputs][np.arange(len(outputs)), outputs]
     enhancements = peaks / exposure_s / speckle_rate
@@ -69,7 +69,7 @@ def focus(bench: Bench, options: FocusOptions) -> Outcome:
         arrays=arrays | {"enhancements": enhancements},
     )
     titles = [f"enhancement {each:.0f}" for each in enhancements]
-    if is_held:
+    if has_ideal:
         ratios = peaks / frames.sum(axis=(1, 2), dtype=float) / ideal_shares(link, tm, outputs, frames)
         excess, titles = max(0.0, ratios.mean() - 1), [f"power ratio {ratio:.2f}" for ratio in ratios]
         outcome = replace(

@@ -74,12 +74,15 @@ def project(bench: Bench, options: ProjectOptions) -> Outcome:
         wanted = targets[:, link.outputs]
         response = link.encoder.response(link.port, bench.compute)
         phases = closest_images(tm, wanted, response, options.iterations, bench.compute)
+    # Rahmani et al. score a network against the camera's image of the phases that it imitates.
+    imitated = inverse_phases(tm, targets[:, link.outputs]) if model else phases[:0]
+    shown = np.vstack([phases, imitated])
     with bench.keeping_view():
-        brightest = tm.intensity(link.fields(phases)).max(axis=1).argmax()
-        auto_expose(bench, [link.pattern(phases[brightest])], fill=_FILL)
+        brightest = tm.intensity(link.fields(shown)).max(axis=1).argmax()
+        auto_expose(bench, [link.pattern(shown[brightest])], fill=_FILL)
         frames = link.frames(phases, label="Projecting")
-        if model:  # Rahmani et al. score against the camera's image of the phases that the network imitates
-            ideal = link.frames(inverse_phases(tm, targets[:, link.outputs]), saturated=0.01)
+        if model:
+            ideal = link.frames(imitated)
             learnt.metrics["correlation_with_inverse"] = pearson(
                 frames[:, link.core], ideal[:, link.core]
             ).mean()

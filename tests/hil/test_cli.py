@@ -64,7 +64,7 @@ def test_a_failed_run_exits_1_and_still_reports(cli, tmp_path, options, cause):
         ("run tm --bench fiber", "Did you mean 'fibre'"),
         ("run tm --bench absent.toml", "cannot open absent.toml"),
         ("run tm --bench fibre --target moon", "sim, wire, hardware"),
-        ("run tm --bench fibre --set optics.fibre.core_diameter_m=200e-6", "core_diameter_m"),
+        ("run tm --bench fibre --set optics.fibre.core_diameter_m=200e-6", "17,732 modes"),
         ("run project --bench fibre --data absent", "there is no file"),
     ],
 )

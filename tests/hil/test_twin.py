@@ -18,6 +18,7 @@ TRUTH = {
     "devices.slm.emulator.gamma": 1.5,
     "devices.slm.emulator.latency_s": 0.03,
     "devices.slm.emulator.settle_s": 0.05,
+    "devices.slm.emulator.settle_ratio": 1.0,  # a twin settles alike both ways
 }
 
 

@@ -4,15 +4,15 @@ import pytest
 from hil_models.shaping.encodings import (
     encode_amplitudes,
     encode_fields,
-    fit_crosstalk,
     lee_hologram,
     spread,
-    stripes,
 )
 from hil_sim.emulation.physics.crosstalk import crosstalk
+from hil_sim.emulation.physics.liquid_crystal import crosstalk_kernel
 from hil_sim.emulation.truth import SlmTruth
 
 MACRO_PX = 8
+TAPS = crosstalk_kernel(0.4).tolist()
 RNG = np.random.default_rng(0)
 FIELDS = np.sqrt(RNG.random((2, 12, 12))) * np.exp(2j * np.pi * RNG.random((2, 12, 12)))
 
@@ -32,27 +32,19 @@ def error(light, fields):
 
 def test_amplitudes_survive_crosstalk_only_if_it_is_known():
     amplitudes = np.abs(FIELDS) ** 4
-    assert error(reflected(encode_amplitudes(amplitudes, MACRO_PX, 0.4)), -amplitudes) < 2e-3
-    assert error(reflected(encode_amplitudes(amplitudes, MACRO_PX, 0.0)), -amplitudes) > 0.1
+    assert error(reflected(encode_amplitudes(amplitudes, MACRO_PX, TAPS)), -amplitudes) < 2e-3
+    assert error(reflected(encode_amplitudes(amplitudes, MACRO_PX, [1])), -amplitudes) > 0.1
 
 
 def test_complex_fields_survive_crosstalk_only_if_it_is_known():
-    assert error(reflected(encode_fields(0.8 * FIELDS, MACRO_PX, 0.4)), 0.8 * FIELDS) < 2e-3
-    assert error(reflected(encode_fields(0.8 * FIELDS, MACRO_PX, 0.0)), 0.8 * FIELDS) > 0.05
-
-
-@pytest.mark.parametrize("crosstalk_px", [0.0, 0.25, 0.5])
-def test_crosstalk_is_found_from_powers_despite_unmodulated_light(crosstalk_px):
-    depths = np.linspace(0, 3, 16)
-    light = reflected(stripes(np.pi, np.multiply.outer(depths, np.ones((8, 8))), MACRO_PX), crosstalk_px)
-    powers = np.abs(light.mean((1, 2)) + 0.14) ** 2
-    assert fit_crosstalk(depths, powers) == pytest.approx(crosstalk_px, abs=0.02)
+    assert error(reflected(encode_fields(0.8 * FIELDS, MACRO_PX, [TAPS] * 2)), 0.8 * FIELDS) < 2e-3
+    assert error(reflected(encode_fields(0.8 * FIELDS, MACRO_PX, [[1]] * 2)), 0.8 * FIELDS) > 0.05
 
 
 @pytest.mark.parametrize("macro_px", [5, 6, 7])
 def test_stripes_need_not_fit_the_macro_pixels(macro_px):
     amplitudes = np.abs(FIELDS)
-    assert error(reflected(encode_amplitudes(amplitudes, macro_px, 0.4)), -amplitudes) < 0.01
+    assert error(reflected(encode_amplitudes(amplitudes, macro_px, TAPS)), -amplitudes) < 0.01
 
 
 def test_a_lee_hologram_sends_the_field_over_pi_into_its_order():

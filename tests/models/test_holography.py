@@ -2,7 +2,6 @@ import numpy as np
 import pytest
 import tifffile
 
-from hil_devices.errors import BenchError
 from hil_models.calibration.gamma_fit import fit_gamma
 from hil_models.matrix.holography import Sideband, find_carrier
 from hil_models.metrics import complex_correlation, pearson
@@ -32,7 +31,7 @@ def test_a_steep_gamma_curve_is_recovered_and_noise_is_refused():
     a, b = rng.standard_normal((2, 500)) + 1j * rng.standard_normal((2, 500))
     frames = np.abs(a * np.exp(1j * phase)[:, None] + b) ** 2 + 0.05 * rng.standard_normal((256, 500))
     assert np.abs(fit_gamma(codes, frames, 256)[0] - phase).max() < 0.02
-    with pytest.raises(BenchError, match="polarisation"):
+    with pytest.raises(ValueError, match="polarisation"):
         fit_gamma(codes, rng.standard_normal((256, 500)), 256)
 
 

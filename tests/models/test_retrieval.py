@@ -164,6 +164,6 @@ def test_two_frames_an_input_follow_a_drift():
     old, new = fibre(), fibre(drift_rad=0.5)
     probes = FourierProbes(INPUTS, sampling=3)
     shown = np.random.default_rng(0).permutation(probes.count)[: FourierProbes(INPUTS).count // 4]
-    refreshed = refresh_matrix(old, probes, shown, np.abs(fields_of(probes, shown) @ new.T) ** 2)
+    refreshed = refresh_matrix(old, fields_of(probes, shown), np.abs(fields_of(probes, shown) @ new.T) ** 2)
     assert correlation(old, new) < 0.91
     assert correlation(refreshed, new) > 0.99

@@ -57,7 +57,9 @@ def test_a_stored_calibration_is_not_measured_again(bench, metric):
     folder = f"{bench}-calibration"
     result = hil.run("calibrate", f"{bench}.toml", overrides=calibrated(bench))
     assert result
-    assert result.frames < read_json(f"{folder}/result.json")["frames"] / 2
+    # Only what format 1 lacks is measured.
+    assert result.frames < read_json(f"{folder}/result.json")["frames"]
+    assert "calibrated again" not in " ".join(result.outcome.notes)
     assert result.metrics[metric] == pytest.approx(score(folder, metric))
 
 

@@ -144,11 +144,14 @@ class Sentinel:
         return self._snapshots.lit([step], watch.camera).pixels[0] - watch.dark
 
     def _take_flats(self, watch: Watch) -> None:
-        """Leaves every SLM flat, so that the next frame tests the settling of each."""
-        flats = {name: blank(each) for name, each in watch.patterns.items() if isinstance(each, SlmPattern)}
-        for name, flat in flats.items():
-            watch.flat_frames[name] = self._take(watch, **{name: flat})
-        self._show(list(flats.values()))
+        """Leaves every SLM at the opposite codes, so that the next frame tests its settling both ways."""
+        opposites = []
+        for name, pattern in watch.patterns.items():
+            if isinstance(pattern, SlmPattern):
+                watch.flat_frames[name] = self._take(watch, **{name: blank(pattern)})
+                top = 2 ** self._state.devices[name].spec.bits - 1
+                opposites.append(replace(pattern, codes=np.min_scalar_type(top).type(top) - pattern.codes))
+        self._show(opposites)
 
     def _show(self, step: Step) -> None:
         self._sender.show(step)

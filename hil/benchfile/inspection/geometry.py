@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 
-from hil.benchfile.footprint import Footprint, second_plane
+from hil.benchfile.footprint import LEE_CARRIER, Footprint, carrier, second_plane
 from hil.benchfile.inspection import stops
 from hil.benchfile.inspection.finding import Changes, Finding, cured_by, rounded
 from hil.benchfile.tables import BenchFile
@@ -15,8 +15,6 @@ HOLOGRAPHY_BANDWIDTH = 0.17
 INTENSITY_BANDWIDTH = 0.25
 """An intensity has twice its field's bandwidth, and pixels hold half a cycle."""
 AMPLITUDE_INPUT_PX = 4
-LEE_CARRIER = 3
-"""The least carrier, in bandwidths, that keeps a Lee hologram's other orders out of the medium."""
 
 _BANDWIDTH_ERROR = 1.1 / 0.9  # the NA and the magnification may each be 10% off
 _SIZE_ERROR = 1.1 * 1.05  # the magnification, and the core's diameter
@@ -77,12 +75,6 @@ def check_beam(file: BenchFile) -> Iterator[Finding]:
                 "panel shows less than 0.5 along each axis"
                 + (f", and a Lee hologram needs {LEE_CARRIER * light.bandwidth:.2g}." if misses else "."),
             )
-
-
-def carrier(file: BenchFile, panel: str) -> list[float]:
-    """The beam's tilt, in cycles a pixel."""
-    tilt_rad = beam[1].tilt_rad if (beam := stops.the_beam(file)) else (0.0, 0.0)
-    return [angle * file.devices[panel].spec.pitch_m / file.wavelength_m for angle in tilt_rad]
 
 
 def shows_phase(file: BenchFile, panel: str, light: Footprint) -> bool:

@@ -4,14 +4,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from hil.benchfile.footprint import MAX_INPUTS, Footprint
+from hil.benchfile.footprint import MAX_INPUTS, MAX_SAMPLES, Footprint, output_stride
 from hil.benchfile.inspection import stops
 from hil.benchfile.inspection.finding import Finding, cured_by
 from hil.benchfile.scenarios.shipped import SHIPPED
 from hil.benchfile.tables import BenchFile
 
-MAX_SAMPLES = 2**30
-"""Intensities that phase retrieval may hold."""
 _LEAST_INPUTS = 4
 _DENSER = 1.8  # calibration may choose this many times the inputs that the nominal side gives
 _AREA_ERROR = 1.35  # of a footprint, whose diameter may be 16% off
@@ -54,7 +52,7 @@ def inputs(file: BenchFile, panel: str, light: Footprint) -> float:
 def most_retrieved(file: BenchFile) -> float:
     """The most inputs that the intensity method can hold frames for."""
     for camera, light in stops.footprints(file, "camera").items():
-        stride = max(1, int(1 / (3 * light.bandwidth)))
+        stride = output_stride(light.bandwidth)
         return MAX_SAMPLES / (_tm_options(file).sampling * _area_px(file, camera, light) / stride**2)
     return math.inf
 

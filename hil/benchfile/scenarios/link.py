@@ -28,7 +28,7 @@ class MatrixOptions(Settings):
 
 class StoredMatrixOptions(Settings):
     matrix: File | None = None
-    """The arrays.npz of an earlier `tm`. It is tested, and refreshed or replaced if the medium has drifted."""
+    """The arrays.npz of an earlier `tm`. It is tested, and refreshed or replaced if it has drifted."""
 
 
 class FocusOptions(StoredMatrixOptions):

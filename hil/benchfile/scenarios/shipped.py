@@ -1,6 +1,6 @@
 """Each shipped scenario's options and default limits. Its steps are in `hil/scenarios`, under its name."""
 
-from hil.benchfile.footprint import holds_light
+from hil.benchfile.footprint import has_ideal_spot
 from hil.benchfile.scenarios.classify import ClassifyOptions
 from hil.benchfile.scenarios.far_field import SpotsOptions
 from hil.benchfile.scenarios.link import (
@@ -36,9 +36,8 @@ _SCHEMAS = [
             "enhancement": None,
             "enhancement_ratio": Limit(min=0.75),
         },
-        # A share of all the light can be measured only if the camera sees all of it.
         unscored=lambda file: (
-            ["enhancement_ratio"] if holds_light(file) else ["power_ratio", "excess_over_ideal"]
+            ["enhancement_ratio"] if has_ideal_spot(file) else ["power_ratio", "excess_over_ideal"]
         ),
     ),
     _schema(

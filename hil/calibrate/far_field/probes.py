@@ -8,7 +8,8 @@ from scipy import ndimage
 
 from hil.bench.bench import Bench
 from hil.bench.patterns import enlarge
-from hil.calibrate.exposure import LONGEST_S, auto_expose, whole_periods_s
+from hil.benchfile.inspection.light import LONGEST_S
+from hil.calibrate.exposure import auto_expose, whole_periods_s
 from hil.calibrate.far_field.looking import on_panel, take
 from hil_devices.codecs import TAU, GammaTable
 from hil_models.twin.fit import Frames, Probes

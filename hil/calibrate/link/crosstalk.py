@@ -13,7 +13,7 @@ from hil_models.calibration.crosstalk_fit import fit_crosstalk, rms_width
 
 _PROFILES = 24  # along each axis
 _FLATS = 6
-_CLEAR = 0.8  # the bandwidth over the stripes' frequency, at most
+_CLEAR = 0.6  # the bandwidth over the stripes' frequency, at most
 _PERIODS_PX = (4, 12)  # the finest and the coarsest
 _DEEPEST = 0.48  # of a turn, each way from the middle; deeper stripes could wrap
 _FILL = 0.6  # of the camera's full scale
@@ -27,7 +27,7 @@ def measure_crosstalk(bench: Bench, region: Region) -> Crosstalk:
     encoder, rng = PhaseEncoder(encoding_of(bench)), bench.rng("crosstalk")
     encoding, half = encoder.encoding, region.width // 2
     longest_px = int(np.clip(_CLEAR / encoding.bandwidth, *_PERIODS_PX))
-    periods_px = [period for period in (4, 6, 12) if period <= longest_px]
+    periods_px = [period for period in (4, 6, 8, 12) if period <= longest_px]
     profiles = [np.full((1, 1), angle) for angle in np.linspace(-2.6, 2.6, _FLATS)]
     for index in range(2 * _PROFILES):
         # Three levels show a lopsided blur, which the rise and the fall between two would cancel.

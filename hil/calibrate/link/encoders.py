@@ -16,13 +16,14 @@ from hil.bench.ports import Encoding, InputPort
 from hil_devices.codecs import PHASE_STEPS, TAU
 from hil_devices.contracts import Region
 from hil_devices.errors import InputError
+from hil_models.matrix.transmission import unmask
 from hil_models.shaping.encodings import (
     STRIPE_PERIOD_PX,
     encode_amplitudes,
     encode_fields,
     lee_hologram,
 )
-from hil_models.shaping.panel_model import PanelModel
+from hil_models.shaping.panel_model import CrosstalkModel, InputShares
 
 Mask = NDArray[np.bool_] | bool
 Response = Callable[[Tensor], Tensor]
@@ -87,7 +88,7 @@ class PhaseEncoder:
         return SlmPattern(codes.repeat(side_px, 0), region, self.encoding.panel)
 
     def fields(self, fields: NDArray, side_px: int, region: Region, mask: Mask = True) -> SlmPattern:
-        # The encoding keeps its phases between 0 and a turn, so that none wraps. Falling ones run the other way.
+        # The phases stay between 0 and a turn, so that none wraps. Falling ones run the other way.
         falls = self.encoding.phase_falls
         wanted = np.where(mask, fields.conj() if falls else fields, 1)
         phases = encode_fields(wanted, side_px, self.encoding.taps)
@@ -100,28 +101,22 @@ class PhaseEncoder:
 
     def response(self, port: InputPort, device: str = "cpu") -> Response:
         encoding, table, side_px = self.encoding, self.encoding.table, port.input_px
-        model = PanelModel(
-            port.inputs.shape,
-            side_px,
-            encoding.taps,
-            encoding.lean_px,
-            encoding.carrier,
-            encoding.bandwidth,
-            device,
-        )
+        shares = InputShares(port.inputs.shape, side_px, encoding.carrier, encoding.bandwidth, device)
         shown = table.decode(table.encode(np.arange(PHASE_STEPS) * TAU / PHASE_STEPS))
         levels = torch.tensor(shown, dtype=torch.float32, device=device)
         inputs = torch.tensor(port.inputs, device=device)
-        # For each cell of the model, the input that it belongs to.
+        # The model has a cell for each input, or with a carrier for each pixel. Each has its input's number.
         owners = (np.cumsum(port.inputs) - 1).reshape(port.inputs.shape).clip(0)
-        cell_px = side_px if any(encoding.carrier) else 1
-        owner, lit = (torch.tensor(enlarge(each, cell_px), device=device) for each in (owners, port.inputs))
+        cells = side_px if any(encoding.carrier) else 1
+        owner, lit = (torch.tensor(enlarge(each, cells), device=device) for each in (owners, port.inputs))
+        crosstalk = CrosstalkModel(owner.shape, side_px // cells, encoding.taps, encoding.lean_px, device)
         ramp = torch.tensor(self.ramp(owner.shape) % TAU, dtype=torch.float32, device=device)
 
         def fields(phases: Tensor) -> Tensor:
             asked = phases[:, owner] + ramp
             nearest = levels[(asked.detach() * (PHASE_STEPS / TAU)).round().long() % PHASE_STEPS]
-            return model(torch.where(lit, asked + (nearest - asked).detach(), table.phase_rad[0]))[:, inputs]
+            met = crosstalk(torch.where(lit, asked + (nearest - asked).detach(), table.phase_rad[0]))
+            return shares(met.cos(), met.sin())[:, inputs]
 
         return fields
 
@@ -156,7 +151,18 @@ class LeeEncoder:
         return DmdPattern(planes, [self.encoding.plane_s], region, self.encoding.panel)
 
     def response(self, port: InputPort, device: str = "cpu") -> Response:
-        return lambda phases: torch.complex(phases.cos(), phases.sin())
+        encoding, inputs = self.encoding, port.inputs
+        shares = InputShares(inputs.shape, port.input_px, encoding.carrier, encoding.bandwidth, device)
+
+        def fields(phases: Tensor) -> Tensor:
+            ideal = torch.complex(phases.cos(), phases.sin())
+            if phases.requires_grad:  # whole mirrors err at random, which no gradient can follow
+                return ideal
+            planes = lee_hologram(unmask(ideal.cpu().numpy(), inputs), port.input_px, encoding.carrier)
+            mirrors = torch.tensor(planes, dtype=torch.float32, device=device)
+            return np.pi * shares(mirrors, torch.zeros_like(mirrors))[:, torch.tensor(inputs)]
+
+        return fields
 
 
 class BinaryEncoder(LeeEncoder):

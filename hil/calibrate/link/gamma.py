@@ -15,7 +15,7 @@ from hil_devices.errors import BenchError
 from hil_models.calibration.gamma_fit import fields_of_frames, fit_gamma, fit_gamma_to_pairs
 
 _FILL = 0.6  # of the camera's full scale
-_SHIFTS = 8
+_SHIFTS, _FEWEST_PAIRS = 8, 32
 _PAIR_STEPS = (
     1 / 12,
     1 / 7,
@@ -73,6 +73,7 @@ def _by_gratings(
 
     shifts = np.arange(_SHIFTS) * 2 * np.pi / _SHIFTS
     known = [np.mean((np.cos(ramp + shift) > 0) * np.exp(-1j * ramp)) for shift in shifts]
+    samples = max(samples // 2, _FEWEST_PAIRS)
     steps = (levels * rng.uniform(*_PAIR_STEPS, samples)).astype(int)
     lows = (np.linspace(0, 1, samples) * (levels - 1 - steps)).round().astype(int)
     pairs, order = np.stack([lows, lows + steps], axis=1), rng.permutation(samples)
@@ -80,11 +81,11 @@ def _by_gratings(
     auto_expose(
         bench, references[:_SHIFTS:2] + [pattern(pair) for pair in pairs[:: samples // 5]], fill=_FILL
     )
-    fields = fields_of_frames(
-        bench.measure(references),
-        np.array([*known, 0, 0]),
-        bench.measure(map(pattern, pairs[order]))[np.argsort(order)],
-    )
+    known_frames = bench.measure(references)
+    frames = bench.measure(pattern(pair, shift) for pair in pairs[order] for shift in (0, np.pi))
+    # The strong zero order leaks in at the halves' edges. It is the same when the stripes are swapped.
+    both = fields_of_frames(known_frames, np.array([*known, 0, 0]), frames)
+    fields = (both[::2] - both[1::2])[np.argsort(order)]
     phase_rad, raw = fit_gamma_to_pairs(pairs, fields, levels)
     middles = pairs.sum(axis=1) // 2
     return phase_rad, np.sort(middles), raw[np.argsort(middles)]

@@ -14,7 +14,7 @@ from hil.bench.ports import ellipse
 from hil.calibrate.repeats import Repeats
 from hil_devices.errors import BenchError
 
-_BANDS = 12
+_BANDS, _BISECTIONS = 12, 3
 _LEAST_RESPONSE = 4  # times the noise's power, for a band to count as changing the frame
 _BACKGROUND = 0.005  # of the largest response, which is taken off every band's
 _TAIL = 0.005  # share of the response that is left out on each side
@@ -35,8 +35,7 @@ def find_footprint(bench: Bench, base: Pattern, others: list[Pattern], repeats: 
 
     def responses(masks: Iterable[NDArray[np.bool_]], other: Pattern) -> NDArray:
         """The power of each change, beyond the noise."""
-        key = "codes" if isinstance(base, SlmPattern) else "planes"
-        swapped = (replace(base, **{key: np.where(mask, other.pixels, base.pixels)}) for mask in masks)
+        swapped = (_with_pixels(base, np.where(mask, other.pixels, base.pixels)) for mask in masks)
         return (repeats.change(bench.measure(swapped)) ** 2 - 1.2 * repeats.noise**2).clip(0)
 
     spans = []
@@ -56,17 +55,30 @@ def find_footprint(bench: Bench, base: Pattern, others: list[Pattern], repeats: 
                 break
             margin = _ZOOM_MARGIN * (high - low)
             start, end = max(low - margin, 0), min(high + margin, side)
-        # Speckle makes the responses uneven, so the last bands are tried again with other codes.
-        spans.append(_span(edges, found + responses(bands, others[1])))
-    centre = tuple(round((low + high - 1) / 2, 2) for low, high in spans)
+        # The edges are then found by bisection, on the response to all that lies beyond each.
+        step, tail = (end - start) / _BANDS / 2, _TAIL * found.sum()
+        for _ in range(_BISECTIONS):
+            beyond = np.mean(
+                [responses([position < low, position >= high], other) for other in others], axis=0
+            )
+            low, high = low + step * np.sign(tail - beyond[0]), high - step * np.sign(tail - beyond[1])
+            step /= 2
+        spans.append((max(low, 0), min(max(high, low + 1), side)))
+    row, column = (round((low + high - 1) / 2, 2) for low, high in spans)
     widths = np.diff(spans)[:, 0]
-    circle = ellipse(shape, centre, tuple(widths / _DISC_SPAN))
-    corners, whole = sum(responses([~circle, np.ones_like(circle)], other) for other in others)
+    circle = ellipse(shape, (row, column), tuple(widths / _DISC_SPAN))
+    corners, whole = np.sum([responses([~circle, np.ones_like(circle)], other) for other in others], axis=0)
     is_round = bool(corners < _LEAST_CORNERS * whole)
     if is_round and widths.max() < _MOST_OVAL * widths.min():
         widths[:] = widths.mean()
     size = (widths / (_DISC_SPAN if is_round else _SQUARE_SPAN)).round(2)
-    return PanelFootprint(centre_px=centre, size_px=size.tolist(), is_round=is_round)
+    return PanelFootprint(centre_px=(row, column), size_px=size.tolist(), is_round=is_round)
+
+
+def _with_pixels(pattern: Pattern, pixels: NDArray) -> Pattern:
+    return (
+        replace(pattern, codes=pixels) if isinstance(pattern, SlmPattern) else replace(pattern, planes=pixels)
+    )
 
 
 def _span(edges: NDArray, responses: NDArray) -> tuple[float, float]:

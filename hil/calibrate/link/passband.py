@@ -35,7 +35,9 @@ def search_carrier(bench: Bench) -> Pair | None:
 
     def totals(carriers: list[Pair], square_px: int) -> NDArray:
         encoders = (encoder_of(replace(encoding, carrier=carrier)) for carrier in carriers)
-        return _totals(bench, [encoder.speckle(rng, shape, square_px) for encoder in encoders])
+        dark = bench.dark()  # the frames are unguarded, since all of them may miss the medium
+        frames = bench.snap(encoder.speckle(rng, shape, square_px) for encoder in encoders)
+        return (frames.pixels - dark).sum(axis=(1, 2), dtype=float)
 
     def is_right(carrier: Pair) -> bool:
         coarse, fine = (totals([carrier] * 3, side).sum() for side in (_COARSE * side_px, side_px))
@@ -97,6 +99,5 @@ def _tilted(encoding: Encoding, region: Region, tilt: NDArray) -> Pattern:
 
 
 def _totals(bench: Bench, patterns: list[Pattern]) -> NDArray:
-    """Unguarded, since a pattern that misses the medium is dark and one that meets it may clip."""
-    dark = bench.dark()
-    return (bench.snap(patterns).pixels - dark).sum(axis=(1, 2), dtype=float)
+    """A pattern that meets the medium may clip, which matters little to its total."""
+    return bench.measure(patterns, saturated=1).sum(axis=(1, 2), dtype=float)

@@ -7,15 +7,12 @@ import numpy as np
 from hil.bench.bench import Bench
 from hil.bench.facts import Crosstalk, Passband
 from hil.bench.patterns import Pattern
-from hil.bench.plain_patterns import carrier
 from hil.bench.ports import Encoding
-from hil.benchfile.footprint import input_px, link_ends
+from hil.benchfile.footprint import LEE_CARRIER, carrier, input_px, is_binary, link_ends
 from hil.calibrate.link.encoders import encoder_of
 from hil_devices.errors import InputError
 
 _PLANE_S = 1e-3
-# In cycles for each input. A lesser carrier keeps neither the other orders out nor the straight light in.
-_LEAST_LEE_CARRIER, _MOST_STRAIGHT_CARRIER = 1.5, 0.25
 
 
 def encoding_of(bench: Bench) -> Encoding:
@@ -35,11 +32,11 @@ def encoding_of(bench: Bench) -> Encoding:
         if isinstance(crosstalk, Crosstalk) and crosstalk.taps:
             return replace(encoding, taps=crosstalk.taps, lean_px=crosstalk.lean_px)
         return encoding
-    plane_s, per_input = max(spec.min_plane_s, _PLANE_S), np.hypot(*cycles) * side_px
-    if per_input <= _MOST_STRAIGHT_CARRIER:
+    plane_s, least = max(spec.min_plane_s, _PLANE_S), LEE_CARRIER * 0.5 / side_px
+    if is_binary(bench.file):
         return Encoding(panel, "binary", (0.0, 0.0), bandwidth, plane_s=plane_s)
-    if per_input < _LEAST_LEE_CARRIER:
-        least_rad = _LEAST_LEE_CARRIER / side_px * bench.file.wavelength_m / spec.pitch_m
+    if np.hypot(*cycles) < least:
+        least_rad = least * bench.file.wavelength_m / spec.pitch_m
         raise InputError(
             f"optics.beam.tilt_rad: {panel} shows phase by Lee holograms, which need a beam tilted by "
             f"{least_rad:.3g} rad or more. For plain binary amplitude, send the beam straight"

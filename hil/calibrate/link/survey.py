@@ -19,9 +19,8 @@ from hil.bench.facts import (
 )
 from hil.bench.guards.diagnosis import change, reorientation
 from hil.bench.patterns import Pattern
-from hil.bench.plain_patterns import carrier
 from hil.bench.ports import Encoding
-from hil.benchfile.footprint import footprint, input_px, link_ends, the_medium
+from hil.benchfile.footprint import carrier, footprint, input_px, link_ends, the_medium
 from hil.calibrate.exposure import auto_expose
 from hil.calibrate.file import Geometry
 from hil.calibrate.flicker import FLICKER_FRAMES, find_flicker
@@ -45,6 +44,7 @@ _FRAMING_SPECKLES = 4
 _CORE_SPECKLES = 12
 """Their mean is smooth enough to show the light's edge."""
 _REPEATS = 12
+_MOST_FLICKER = 0.6  # the `change` that the sentinel allows for, until flicker has been measured
 _BEAM_MARGIN = 0.2  # of the footprint, on each side, which takes in all of its tails
 _SUSPECT, _SURPRISING = 1.12, 1.3  # factors between a measured size and the bench file's
 
@@ -185,6 +185,7 @@ class LinkSurvey(Survey):
             return frame_light(bench, self.camera, speckle_patterns(bench, _FRAMING_SPECKLES, "speckle"))
 
         overfills = frame()
+        bench.sentinel.watch(self._sentinel(), noise=_MOST_FLICKER)
         if found := search_carrier(bench):
             bench.calibration.put(self.panel, Passband(carrier=found, bandwidth=encoding_of(bench).bandwidth))
             bench.notes.append(
@@ -195,7 +196,7 @@ class LinkSurvey(Survey):
         return overfills
 
     def _watch(self, base: Pattern, speckles: list[Pattern]) -> tuple[Repeats, float]:
-        """Find the flicker, and start the sentinel. Returns its repeats, and the most by which they differ."""
+        """Find the flicker, and start the sentinel. Returns its repeats, and how far flicker swings them."""
         bench = self.bench
         repeats = Repeats.take(bench, base, FLICKER_FRAMES if self._is_slm else _REPEATS)
         if self._is_slm:
@@ -238,6 +239,6 @@ class LinkSurvey(Survey):
                 check_not_rescaled(bench, device)
             if off > _SURPRISING:
                 bench.notes.append(
-                    f"{device}: the light of {medium[0]} is {ratio:.2f} times as wide there as the bench file "
-                    "gives. Check the focus, the beam's width and the magnification."
+                    f"{device}: the light of {medium[0]} is {ratio:.2f} times as wide there as the bench "
+                    "file gives. Check the focus, the beam's width and the magnification."
                 )

@@ -25,7 +25,7 @@ _OFFSET_PROBES, _SPECKLES = 4, 8
 _FRAMES_PER_GROUP = 216  # with their anchors, one block of the acquisition loop
 _FILL = 0.7  # of the camera's full scale
 _LEAST_REFERENCE = 0.2  # the reference's intensity anywhere on the core, over the speckle's mean
-_LEAST_CARRIER = 2.7  # bandwidths from zero frequency: 3 would avoid all overlap, and a little is allowed
+_LEAST_CARRIER = 2.0  # bandwidths from zero frequency; 3 would avoid all overlap, but steps cancel most of it
 _LEAST_TO_MIRROR = 1.9  # bandwidths between the two sidebands' centres: at 2 they just touch
 
 
@@ -46,12 +46,13 @@ def measure_by_holography(
     bench = link.bench
     frame_s = max(bench.settle_s.values()) + bench.view().exposure_s
     track_every = min(track_every, math.ceil(_LONGEST_UNTRACKED_S / frame_s))
+    phases = link.random_phases(_SPECKLES, "carrier")
+    check = link.frames(phases)[:, link.core & link.outputs]
     with bench.keeping_view(), bench.lighting.reference():
         bright = [basis.phases(probe, 0.0) for probe in (0, 1)]
         auto_expose(
             bench, list(link.patterns(np.vstack([bright, link.random_phases(2, "exposure")]))), fill=_FILL
         )
-        phases = link.random_phases(_SPECKLES, "carrier")
         with bench.lighting.reference(False):
             speckles = link.frames(phases)
         sideband, reference = _find_reference(link, np.angle(basis.rest), speckles, link.frames(phases))
@@ -66,7 +67,7 @@ def measure_by_holography(
     fields = sideband.fields(coefficients, sideband.centre(power), link.outputs) * scale.astype(np.float32)
     tm = TransmissionMatrix.of_rows(fields.T, link.inputs, link.outputs)
     predicted = tm.intensity(link.fields(phases))[:, link.core[link.outputs]]
-    return tm, float(pearson(predicted, speckles[:, link.core & link.outputs]).mean())
+    return tm, float(pearson(predicted, check).mean())
 
 
 def _find_reference(
@@ -107,7 +108,7 @@ def _probe(link: Link, basis: Basis, sideband: Sideband, steps: int, track_every
     """Each input's sideband and then the offset's, by least squares on the fields that were shown."""
     bench, anchor = link.bench, np.angle(basis.rest)
     rng = bench.rng("step order")
-    first, fit = None, LinearFit()
+    first, fit, means = None, LinearFit(), []
     size = max(1, _FRAMES_PER_GROUP // steps)
     for start in range(0, len(basis.probes), size):
         probes = range(start, min(start + size, len(basis.probes)))
@@ -124,6 +125,11 @@ def _probe(link: Link, basis: Basis, sideband: Sideband, steps: int, track_every
             first = fields[0] if first is None else first
             drift = drift_phase(fields[anchors], frames.times_s[anchors], first, frames.times_s)
             fields = np.delete(fields * np.exp(-1j * drift).astype(np.complex64)[:, None], anchors, axis=0)
-        fit.add(link.fields(phases), fields)
+        # Only what changes over a probe's own steps counts, so slow changes of the resting light do not.
+        shown, seen = (each.reshape(len(probes), steps, -1) for each in (link.fields(phases), fields))
+        fit.add(*(np.concatenate(each - each.mean(axis=1, keepdims=True)) for each in (shown, seen)))
+        is_whole = basis.probes[probes].all(axis=1)
+        means.append([each[is_whole].mean(axis=1) for each in (shown, seen)])
         bench.on_progress("Measuring the matrix", probes.stop, len(basis.probes))
-    return fit.solve()
+    matrix, (shown, seen) = fit.solve(), map(np.concatenate, zip(*means, strict=True))
+    return np.vstack([matrix, (seen - shown @ matrix).mean(axis=0)])

@@ -11,9 +11,9 @@ from hil_devices.contracts import Region
 from hil_models.matrix.transmission import TransmissionMatrix
 from hil_models.shaping.ideal_spot import binned_share, share_from_matrix, share_from_speckle
 
-_GRAINS = 30_000  # in all the speckle frames together, which gives their size to about 1%
-_FRAMES = (48, 320)  # the fewest and the most speckle frames
-_BLOCK_CYCLES = 0.13  # of the finest detail that the fibre accepts, across one random block
+_GRAINS = 20_000  # in all the speckles together, which gives their size to about 1%
+_SPECKLES = (32, 200)  # the fewest and the most, of two frames each
+_BLOCK_CYCLES = 0.2  # of the finest detail that the fibre accepts, across one random block
 _MARGIN = 0.15  # of the inputs' region, on each side, in case the fibre takes light from further out
 _FILL = 0.4  # of the camera's full scale
 
@@ -29,7 +29,7 @@ def ideal_shares(
     shares, modes = share_from_matrix(tm.matrix, outputs)
     # The matrix has rows for every `stride`th lit pixel, and none for a spot's tails further out.
     shares *= foci[:, link.light.lit].sum(axis=1) / foci.sum(axis=(1, 2)) / link.stride**2
-    frames = _even_speckle(link, int(np.clip(_GRAINS / modes, *_FRAMES)))
+    frames = _even_speckle(link, int(np.clip(_GRAINS / modes, *_SPECKLES)))
     points, radius_px = np.argwhere(link.outputs)[outputs], link.light.width_px / 2
     centre = link.light.centre_px
     from_speckle = share_from_speckle(frames, centre, radius_px, link.light.bandwidth, points)
@@ -49,9 +49,10 @@ def _even_speckle(link: Link, count: int) -> NDArray[np.float32]:
         for size, start in zip(bench.devices[link.panel].spec.shape, (top, left), strict=True)
     )
     region = Region(top, left, rows * side_px, columns * side_px)
-    patterns = [
-        link.encoder.phases(rng.uniform(0, 2 * np.pi, (rows, columns)), side_px, region) for _ in range(count)
-    ]
+    phases = rng.uniform(0, 2 * np.pi, (count, rows, columns))
+    patterns = [link.encoder.phases(each + turn, side_px, region) for each in phases for turn in (0, np.pi)]
     with bench.keeping_view():
-        auto_expose(bench, patterns[:4], fill=_FILL)
-        return bench.measure(patterns, label="Measuring the speckle's grains")
+        auto_expose(bench, patterns[:8], fill=_FILL)
+        frames = bench.measure(patterns, label="Measuring the speckle's grains")
+    # Light that no block steers beats with the speckle, which would widen the grains. Half a turn undoes it.
+    return frames[::2] + frames[1::2]

@@ -1,11 +1,10 @@
 """Measuring the matrix from intensity frames alone, by phase retrieval, and following its drift."""
 
-import math
-
 import numpy as np
 from numpy.typing import NDArray
 
 from hil.bench.events import log
+from hil.benchfile.footprint import MAX_SAMPLES
 from hil.procedures.link.link import Link
 from hil_devices.errors import BenchError, InputError
 from hil_models.matrix.phase_stepping import align_rows
@@ -14,7 +13,6 @@ from hil_models.matrix.retrieval.refresh import refresh_matrix
 from hil_models.matrix.retrieval.rows import correct_rows, retrieve
 from hil_models.matrix.transmission import TransmissionMatrix, with_constant
 
-MAX_SAMPLES = 2**30
 _MOST_MISFIT = 0.15  # relative error of the amplitudes, above which no matrix explains the frames
 
 
@@ -35,9 +33,7 @@ def measure_by_intensity(link: Link, sampling: int) -> TransmissionMatrix:
     if link.port.encoding.kind == "binary":  # its fields are nothing like the phases that were asked for
         found = retrieve(DenseProbes(shown, bench.compute), frames)
     else:
-        found = retrieve(probes, frames)
-    if link.port.encoding.kind == "phase":
-        found = correct_rows(found.matrix, probes, shown, frames)
+        found = correct_rows(retrieve(probes, frames).matrix, probes, shown, frames)
     # A fit absorbs part of any error, so correct for its degrees of freedom: two for each complex unknown.
     misfit = float(np.median(found.misfit)) / (1 - 2 * probes.unknowns / probes.count) ** 0.5
     log.info("rows retrieved", frames=probes.count, median_misfit=misfit)
@@ -52,7 +48,7 @@ def measure_by_intensity(link: Link, sampling: int) -> TransmissionMatrix:
 
 def refresh_by_intensity(link: Link, old: TransmissionMatrix, sampling: int) -> TransmissionMatrix:
     """Bring `old` up to date from under a quarter of the probes that a new measurement would take."""
-    count = math.floor(FourierProbes(link.input_count, sampling).count / 4)
+    count = FourierProbes(link.input_count, sampling).count // 4
     phases = link.random_phases(count, "refresh")
     frames = _probe(link, phases, "Refreshing the matrix")
     rows = refresh_matrix(old.rows, with_constant(link.fields(phases)), frames, link.bench.compute)

@@ -177,7 +177,7 @@ def _format_1_ports(link: Link, placement: dict[str, Any]) -> Ports:
         tuple(placement[key]) for key in ("the inputs' region on the panel", "the camera's window")
     )
     side_px = input_px(file, link.panel)
-    across = footprint(file, link.panel).diameter_px / side_px
+    across = float(footprint(file, link.panel).diameter_px) / side_px
     encoding = link.port.encoding.conjugated() if link.port.encoding.phase_falls else link.port.encoding
     row, column = np.add(light.centre_px, light.window[:2]) - window[:2]
     stride = output_stride(footprint(file, light.camera).bandwidth)

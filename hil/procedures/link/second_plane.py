@@ -18,7 +18,7 @@ from hil_models.matrix.transmission import TransmissionMatrix, unmask
 
 _FRAMES, _FRAMING = 32, 6
 _LEAST_CORRELATION = 0.8
-_COARSE_INPUTS, _COARSE_SAMPLING = 40, 8
+_COARSE_INPUTS, _COARSE_SAMPLING = 18, 8
 
 
 def with_true_phases(link: Link, tm: TransmissionMatrix) -> tuple[Link, TransmissionMatrix]:
@@ -73,8 +73,8 @@ def _fit(link: Link, tm: TransmissionMatrix, plane: DefocusedPlane) -> RowPhases
 
 def _keep(link: Link, plane: DefocusedPlane, fit: RowPhases) -> None:
     store, encoding = link.bench.calibration, link.port.encoding
-    found = {key: getattr(fit, key) for key in Orientation.model_fields}
-    store.put(plane.camera, Orientation(**found))
+    found = {key: getattr(fit, key) for key in ("transposed", "flipped", "rotation_rad", "defocus_m")}
+    store.put(link.light.camera, Orientation(camera=plane.camera, **found))
     if link.panel in link.bench.gamma:
         passband = Passband(carrier=np.add(encoding.carrier, 0.0).tolist(), bandwidth=encoding.bandwidth)
         store.put(link.panel, Gamma(phase_rad=encoding.phase_rad, is_sign_measured=True), passband)

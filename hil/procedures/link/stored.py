@@ -93,8 +93,8 @@ class MeasuredMatrix:
         path = Path(path) / "arrays.npz" if Path(path).is_dir() else Path(path)
         if not (file := open_arrays(path)) or "description" not in file.loaders:
             raise InputError(
-                f"{path} does not say which patterns and pixels its matrix is for. Make one with `hil run tm`; "
-                "hil.read_matrix reads the numbers of any other"
+                f"{path} does not say which patterns and pixels its matrix is for. Make one with "
+                "`hil run tm`; hil.read_matrix reads the numbers of any other"
             )
         try:
             description = validate(Description, json.loads(file.read("description").tobytes()), "description")
@@ -132,6 +132,20 @@ class MeasuredMatrix:
     def _modulator(self) -> Modulator:
         return Modulator(self.description.inputs)
 
+    def pattern(self, phases: ArrayLike) -> Pattern:
+        """The pattern for one phase at each input, in radians."""
+        return self._modulator.pattern(self._phases(phases))
+
+    def predict(self, phases: ArrayLike) -> NDArray[np.float32]:
+        """The intensity at each output for that pattern, with the panel's crosstalk and rounding."""
+        return self.transmission.intensity(self._modulator.fields(self._phases(phases)[None]))[0]
+
+    def _phases(self, phases: ArrayLike) -> NDArray:
+        values, count = np.asarray(phases), self._modulator.input_count
+        if values.shape != (count,) or values.dtype.kind not in "if" or not np.isfinite(values).all():
+            raise InputError(f"phases must be {count} finite radians, not {values.dtype} {values.shape}")
+        return values
+
     def focus(self, points: ArrayLike, powers: Sequence[float] | None = None) -> Pattern:
         """The pattern that lights one point or several at once, equally or in the ratio of `powers`."""
         places = np.atleast_2d(np.asarray(points, float))
@@ -163,7 +177,7 @@ class MeasuredMatrix:
         )
 
     def photograph(self, bench: Bench, pattern: Pattern) -> NDArray[np.float32]:
-        """Show a pattern, and return a well-exposed frame of the whole sensor's size, 0 outside the window."""
+        """Show a pattern, and return a well-exposed frame of the sensor's size, 0 outside the window."""
         link = self._link(bench)
         auto_expose(bench, [pattern])
         sensor = np.zeros([side // link.light.binning for side in bench.camera.spec.shape], np.float32)

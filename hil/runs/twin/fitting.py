@@ -12,6 +12,7 @@ import numpy as np
 import tomli_w
 
 from hil.bench.bench import Bench
+from hil.bench.facts import Crosstalk
 from hil.bench.patterns import Pattern, SlmPattern
 from hil.benchfile import BenchFile, load_bench
 from hil.benchfile.loading import Overrides, bench_from_table
@@ -39,6 +40,7 @@ LIMITS = {"prediction_correlation": Limit(min=0.98), "noise_variance_ratio": Lim
 
 _PATTERNS = 8
 _ROUNDS = 3
+_CROSSTALK_EXPONENT = 1.0  # frames fix a blur's width far better than its tails
 _PREFACE = "# A twin: its `emulator` tables were fitted to a bench's frames by `hil twin`.\n"
 
 Keys = dict[str, Any]
@@ -90,9 +92,13 @@ def _fit(bench: Bench, blank: BenchFile, folder: Path) -> Outcome:
     seen = watch_patterns(bench, testing, link.core)
     write_matrix(folder / "twin-matrix.npz", placed.matrix)
 
+    crosstalk = bench.calibration.require(Crosstalk, bench.slm.name)
     keys: Keys = placed.keys | {
         f"{fibre}.matrix": str(folder / "twin-matrix.npz"),
         f"{slm}.phase_rad": bench.gamma[bench.slm.name].phase_rad.round(5).tolist(),
+        f"{slm}.crosstalk_px": crosstalk.sigma_px,
+        f"{slm}.crosstalk_exponent": _CROSSTALK_EXPONENT,
+        f"{slm}.crosstalk_spread_px": crosstalk.lean_px,
         f"{slm}.flatness": blank.devices[bench.slm.name].setup.flatness,
         f"{slm}.flatness_key": blank.devices[bench.slm.name].setup.flatness_key,
         f"{camera}.gain_dn_per_e": sensor.gain_counts_per_e,

@@ -1,7 +1,7 @@
 """An SLM's crosstalk as free weights along each axis and a lean, from frames of fine stripes.
 
-If a medium takes only the mean field m of the stripes, every pixel reads |A m + B|². That is linear in 1, |m|²
-and the two parts of m. The right crosstalk is the one whose m explain the frames best in that way.
+If a medium takes only the mean field m of the stripes, every pixel reads |A m + B|². That is linear in 1,
+|m|² and the two parts of m. The right crosstalk is the one whose m explain the frames best in that way.
 """
 
 import numpy as np
@@ -9,16 +9,16 @@ from numpy.typing import NDArray
 from scipy import ndimage, optimize
 
 _REACH_PX = 4
-_TILE_PX = 12  # every period of the stripes divides it
+_TILE_PX = 24  # every period of the stripes divides it
 _DIFFERENCE = 1e-3  # a step for the slopes that single precision can bear
 _START = 0.15  # the weight of each nearest neighbour
 _WAYS = 6  # the frames' strongest principal components, which hold all that m can explain
 _CENTRING = 1.0  # pulls the blur's centre to 0: a shift of the whole pattern does not show in these frames
-_NARROWING = 0.02  # pulls the far weights to 0, since fine stripes say little about them
+_NARROWING = 0.12  # pulls the far weights to 0, since fine stripes say little about them
 
 
 def fit_crosstalk(phases: NDArray, carrier: tuple[float, float], frames: NDArray) -> tuple[NDArray, float]:
-    """Weights [axis, offset] and the lean, from some pixels' phases [pattern, row, column] and the `frames`."""
+    """Weights [axis, offset] and the lean, from a patch's phases [pattern, row, column] and `frames`."""
     if any(carrier):  # its wraps do not repeat with the stripes, so a taper stands in for an endless panel
         rows, columns = (
             np.hanning(side) * np.exp(-2j * np.pi * cycles * np.arange(side))

@@ -60,7 +60,7 @@ def fields_of_frames(references: NDArray, known: NDArray, frames: NDArray) -> ND
 
 
 def fit_gamma_to_pairs(pairs: NDArray, fields: NDArray, levels: int) -> tuple[NDArray[np.float64], NDArray]:
-    """The phase of each code, and the raw phase of each pair, from `fields` that have their pairs' mean phase.
+    """The phase of each code, and the raw phase of each pair, from `fields` of each pair's mean phase.
 
     `pairs` are [pair, 2] codes, in rising order.
     """

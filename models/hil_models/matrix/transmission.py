@@ -47,7 +47,7 @@ class TransmissionMatrix:
 
 
 class LinearFit:
-    """Least squares of responses on fields and a constant, gathered a block at a time."""
+    """Least squares of responses on fields, gathered a block at a time."""
 
     def __init__(self) -> None:
         self._gram: NDArray = np.zeros((), complex)
@@ -55,12 +55,11 @@ class LinearFit:
 
     def add(self, fields: NDArray, responses: NDArray) -> None:
         """[frame, input] and [frame, response]."""
-        terms = with_constant(fields)
-        self._gram = self._gram + terms.conj().T @ terms
-        self._moments = self._moments + terms.conj().T @ responses
+        self._gram = self._gram + fields.conj().T @ fields
+        self._moments = self._moments + fields.conj().T @ responses
 
     def solve(self) -> Complex:
-        """[input, response], with the constant's last."""
+        """[input, response]"""
         ridge = _RIDGE * self._gram.diagonal().real.mean() * np.eye(len(self._gram))
         return np.linalg.solve(self._gram + ridge, self._moments).astype(np.complex64)
 

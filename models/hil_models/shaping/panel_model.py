@@ -1,4 +1,4 @@
-"""The field that really leaves an SLM, as a medium's inputs see it.
+"""The field that really leaves a panel, as a medium's inputs see it.
 
 A bench is linear in that field, and not in the phases that were asked for: crosstalk smears each step of
 phase, and most of all the jump at a wrap. So a matrix is fitted to the field, and patterns are optimised
@@ -18,7 +18,9 @@ _NUGGET = 1e-3  # power beyond the band, over that within it; it keeps the inter
 
 def blur_matrix(side: int, taps: Sequence[float]) -> NDArray[np.float64]:
     """[pixel, pixel] along one axis. What would leave the edge stays on its own pixel."""
-    matrix = sum(tap * np.eye(side, k=shift) for shift, tap in enumerate(taps, -(len(taps) // 2)))
+    matrix = np.zeros((side, side))
+    for shift, tap in enumerate(taps, -(len(taps) // 2)):
+        matrix += tap * np.eye(side, k=shift)
     return matrix + np.diag(1 - matrix.sum(axis=1))
 
 
@@ -35,43 +37,42 @@ def share_matrix(inputs: int, input_px: int, bandwidth: float) -> NDArray[np.flo
     return np.linalg.solve(by_input.reshape(inputs, inputs, input_px).sum(axis=2), by_input)
 
 
-class PanelModel:
-    """Phases [pattern, row, column], under crosstalk, to the field at each input [pattern, row, column].
-
-    Without a carrier there is one phase for each input. With one, there is one for each pixel.
-    """
+class InputShares:
+    """A field [pattern, row, column] on the pixels, as the fields at the inputs that act like it."""
 
     def __init__(
-        self,
-        shape: tuple[int, ...],
-        input_px: int,
-        taps: Sequence[Sequence[float]],
-        lean_px: float,
-        carrier: Sequence[float],
-        bandwidth: float,
-        device: str = "cpu",
+        self, shape: Sequence[int], input_px: int, carrier: Sequence[float], bandwidth: float, device: str
     ) -> None:
-        cell_px = 1 if any(carrier) else input_px
-        self._blurs, self._leans, self._shares = [], [], []
-        for inputs, weights, cycles in zip(shape, taps, carrier, strict=True):
-            side = inputs * input_px
-            by_pixel = blur_matrix(side, weights)
-            blur = by_pixel.reshape(side, -1, cell_px).sum(axis=2)
-            # A step that moves adds its height to the two pixels beside it, in proportion to the distance.
-            lean = (by_pixel[:, cell_px - 1 : -1 : cell_px] + by_pixel[:, cell_px::cell_px]) * lean_px / 2
-            self._leans.append(torch.tensor(lean, dtype=torch.float32, device=device))
+        self._shares = []
+        for inputs, cycles in zip(shape, carrier, strict=True):
             shares = share_matrix(inputs, input_px, bandwidth)
             if any(carrier):
-                shares = shares * np.exp(-2j * np.pi * cycles * np.arange(side))
+                shares = shares * np.exp(-2j * np.pi * cycles * np.arange(inputs * input_px))
             dtype = torch.complex64 if any(carrier) else torch.float32
-            self._blurs.append(torch.tensor(blur, dtype=torch.float32, device=device))
             self._shares.append(torch.tensor(shares, dtype=dtype, device=device))
+
+    def __call__(self, real: Tensor, imaginary: Tensor) -> Tensor:
+        down, across = self._shares
+        if down.is_complex():
+            return down @ (torch.complex(real, imaginary) @ across.T)
+        return torch.complex(*(down @ (part @ across.T) for part in (real, imaginary)))
+
+
+class CrosstalkModel:
+    """Phases [pattern, row, column] on flat squares of `cell_px` pixels, to those that the light meets."""
+
+    def __init__(
+        self, shape: Sequence[int], cell_px: int, taps: Sequence[Sequence[float]], lean_px: float, device: str
+    ) -> None:
+        self._blurs, self._leans = [], []
+        for cells, weights in zip(shape, taps, strict=True):
+            by_pixel = torch.tensor(blur_matrix(cells * cell_px, weights), dtype=torch.float32, device=device)
+            self._blurs.append(by_pixel.reshape(-1, cells, cell_px).sum(dim=2))
+            # A step that moves adds its height to the two pixels beside it, in proportion to the distance.
+            beside = by_pixel[:, cell_px - 1 : -1 : cell_px] + by_pixel[:, cell_px::cell_px]
+            self._leans.append(beside * lean_px / 2)
 
     def __call__(self, phases: Tensor) -> Tensor:
         rows = self._blurs[0] @ phases + self._leans[0] @ phases.diff(dim=1).abs()
         steps = self._blurs[0] @ phases.diff(dim=2).abs()
-        blurred = torch.cat([rows, steps], dim=2) @ torch.cat([self._blurs[1], self._leans[1]], dim=1).T
-        down, across = self._shares
-        if down.is_complex():
-            return down @ (torch.complex(blurred.cos(), blurred.sin()) @ across.T)
-        return torch.complex(*(down @ (part @ across.T) for part in (blurred.cos(), blurred.sin())))
+        return torch.cat([rows, steps], dim=2) @ torch.cat([self._blurs[1], self._leans[1]], dim=1).T

@@ -13,7 +13,8 @@ Response = Callable[[Tensor], Tensor]
 """Phases [pattern, input] to the fields that a panel really gives for them."""
 
 _BATCH = 256
-_FOCUS_RATE_RAD, _IMAGE_RATE_RAD = 0.3, 0.3  # Adam's first step, which falls linearly to zero
+_ROUGH_SHARE = 0.6  # of an image's steps
+_RATE_RAD = 0.3  # Adam's first step, which falls linearly to zero
 _EVENNESS = 10  # weighs the variance of several points' log intensities against their mean
 _BRIGHTNESS_WEIGHT = 0.01  # the correlation that is given up for a factor of e in an image's brightness
 
@@ -61,7 +62,7 @@ def best_foci(
     # Phase conjugation, with each point in step with the light that no input steers.
     turns = np.exp(1j * np.angle(rows[..., -1:])) * np.sqrt(powers)[:, None]
     start = np.angle((turns * rows[..., :-1].conj()).sum(axis=1))
-    return _optimise(start, response, loss, steps, _FOCUS_RATE_RAD, device)
+    return _optimise(start, response, loss, steps, 0, device)
 
 
 def closest_images(
@@ -80,7 +81,7 @@ def closest_images(
         # A brighter image stands further above what the matrix gets wrong.
         return -signal / contrast.norm(dim=1) - _BRIGHTNESS_WEIGHT * signal.clamp(min=1e-9).log()
 
-    return _optimise(inverse_phases(tm, targets), response, loss, steps, _IMAGE_RATE_RAD, device)
+    return _optimise(inverse_phases(tm, targets), response, loss, steps, round(_ROUGH_SHARE * steps), device)
 
 
 def _parts(tm: TransmissionMatrix, device: str) -> tuple[Tensor, Tensor]:
@@ -96,12 +97,13 @@ def _optimise(
     response: Response,
     loss: Callable[[Tensor, slice], Tensor],
     steps: int,
-    rate: float,
+    rough_steps: int,
     device: str,
 ) -> NDArray:
     """Adam on the phases [pattern, input], in radians, from `start`.
 
-    Each step is scored on the fields of the codes that the panel would get.
+    Each step is scored on the fields of the codes that the panel would get. The first `rough_steps` take the
+    panel as flawless, which is far quicker.
     """
     found = []
     for first in range(0, len(start), _BATCH):
@@ -109,12 +111,13 @@ def _optimise(
         phase = torch.tensor(start[rows], dtype=torch.float32, device=device, requires_grad=True)
         mean, square = torch.zeros_like(phase), torch.zeros_like(phase)
         for step in range(1, steps + 1):
-            (gradient,) = torch.autograd.grad(loss(response(phase), rows).sum(), phase)
+            fields = response(phase) if step > rough_steps else torch.complex(phase.cos(), phase.sin())
+            (gradient,) = torch.autograd.grad(loss(fields, rows).sum(), phase)
             # Adam, with both moments decaying by 0.9 and one second moment for each pattern. It is written
             # out because torch.optim takes longer to import than a small job takes to run.
             mean.lerp_(gradient, 0.1)
             square.lerp_(gradient.square().mean(dim=1, keepdim=True), 0.1)
             direction = mean / (square * (1 - 0.9**step)).sqrt().clamp(min=1e-20)
-            phase.data.sub_(direction, alpha=rate * (1 - (step - 1) / steps))
+            phase.data.sub_(direction, alpha=_RATE_RAD * (1 - (step - 1) / steps))
         found.append(phase.detach().cpu().numpy())
     return np.concatenate(found)

@@ -35,10 +35,10 @@ class TrueFoci:
         return self._frames(torch.tensor(phases)[None])[0]
 
     def best(self, points: NDArray, input_px: int, by_share: bool) -> NDArray:
-        """For each point (row, column), the frame of the best pattern of flat squares over all the lit pixels.
+        """For each point (row, column), the frame of the best pattern of flat squares on the lit pixels.
 
-        It is optimised through the true matrix, crosstalk, stroke and unmodulated light: for the point's share
-        of the window's light, or else for its power.
+        It is optimised through the true matrix, crosstalk, stroke and unmodulated light: for the point's
+        share of the window's light, or else for its power.
         """
         height, width = self._slm.lit.shape
         cells = torch.arange(math.ceil(height / _CELL_PX) * math.ceil(width / _CELL_PX))

@@ -259,6 +259,11 @@ class Medium(Part):
         def width_m(self) -> float:
             """Diameter of the patch that takes light and gives it."""
 
+    @property
+    def fades_outwards(self) -> bool:
+        """Whether it takes its full NA only on the axis."""
+        return False
+
     def v_number(self, wavelength_m: float) -> float:
         """The patch and the NA hold about V²/4 modes in each polarisation."""
         return math.pi * self.width_m * self.na / wavelength_m
@@ -291,6 +296,10 @@ class Fibre(Medium):
     @property
     def width_m(self) -> float:
         return self.core_diameter_m
+
+    @property
+    def fades_outwards(self) -> bool:
+        return self.profile == "graded"
 
 
 class Scatterer(Medium):

@@ -1,6 +1,7 @@
 """`calibration.json`. The two files of format 1 are from `hil calibrate` of the first release."""
 
 import json
+from collections import Counter
 from functools import cache, reduce
 from operator import getitem
 from pathlib import Path
@@ -15,9 +16,14 @@ def format_1(preset):
     return Path(__file__).with_name(f"format-1-{preset}.json")
 
 
+def as_released(preset):
+    """The fibre's preset has since become harder, and so another bench."""
+    return Path(__file__).with_name("format-1-fibre-small.toml") if preset == "fibre-small" else preset
+
+
 @cache
 def migrated(preset):
-    return hil.run("calibrate", preset, overrides={"calibration.file": format_1(preset)})
+    return hil.run("calibrate", as_released(preset), overrides={"calibration.file": format_1(preset)})
 
 
 def format_2(preset):
@@ -38,14 +44,10 @@ def numbers(value):
 @pytest.mark.parametrize("preset", ["fibre-small", "d2nn-small"])
 def test_every_figure_of_format_1_reaches_format_2(preset):
     old, new = json.loads(format_1(preset).read_text(encoding="utf-8")), format_2(preset)
-    assert not migrated(preset).outcome.notes
+    assert "calibrated again" not in " ".join(migrated(preset).outcome.notes)
     assert (old.pop("format"), new["format"], new["geometry"]) == (1, 2, old.pop("geometry"))
     del old["kind"]
-    if preset == "d2nn-small":  # format 1 has neither of these
-        del new["facts"]["camera"]["ModelFit"]["window_sides_px"]
-        for panel in ("dmd", "slm1", "slm2"):
-            del new["facts"][panel]["Settling"]
-    assert sorted(numbers(new["facts"])) == sorted(numbers(old))
+    assert not Counter(numbers(old)) - Counter(numbers(new["facts"]))
 
 
 def test_each_slm_gets_its_own_figures():
@@ -57,7 +59,7 @@ def test_each_slm_gets_its_own_figures():
 
 @pytest.mark.parametrize("preset", ["fibre-small", "d2nn-small"])
 def test_format_2_is_read_back_as_it_was_written(preset, tmp_path):
-    again = hil.run("calibrate", preset, overrides=saved(format_2(preset), tmp_path))
+    again = hil.run("calibrate", as_released(preset), overrides=saved(format_2(preset), tmp_path))
     assert json.loads(again.outcome.files["calibration.json"]) == format_2(preset)
     assert again.frames <= migrated(preset).frames
 

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.sim
 
 def striking(name, *values, device=None):
     return pytest.param(
-        *values, marks=pytest.mark.fault(name, frame=300, device=device), id=f"{name} {device or ''}"
+        *values, marks=pytest.mark.fault(name, frame=500, device=device), id=f"{name} {device or ''}"
     )
 
 
@@ -117,7 +117,7 @@ def test_frames_that_dimmed_or_flared_are_taken_again(bench, dimmed, share):
 
 
 def test_a_pattern_that_is_dim_in_its_own_right_is_no_fault(bench):
-    flat, scattering = (bench.phase_pattern(np.indices((160, 160))[0] * step) for step in (0.0, np.pi))
+    flat, scattering = (bench.phase_pattern(np.indices((160, 160))[0] * step) for step in (0.0, np.pi / 3))
     hil.auto_expose(bench, [flat])
     totals = bench.measure([flat] * 6 + [scattering] + [()] + [flat] * 2).sum(axis=(1, 2))
     assert totals[6:8].max() < totals[0] / 3 and not bench.acquirer.retries

@@ -13,14 +13,17 @@ from hil_sim.emulation.oracle import true_matrix
 
 pytestmark = pytest.mark.sim
 
+# A lopsided crosstalk shifts every pattern a little, which a measured matrix takes up and the true one lacks.
+HOLOGRAPHY_WITHOUT_SKEW = {"scenarios.tm.method": "holography", "devices.slm.emulator.crosstalk_skew": None}
+
 
 def truth_correlation(bench):
+    """Row by row, since only a defocused camera shows the curve of the wavefront across the rows."""
     link, tm = current_matrix(bench)
-    time_s = matrix_fact(bench).measured_s
-    return complex_correlation(
-        tm.matrix,
-        true_matrix(hil.emulators_of(bench)["slm"], "camera", link.region, link.inputs, link.outputs, time_s),
-    )
+    slm, time_s = hil.emulators_of(bench)["slm"], matrix_fact(bench).measured_s
+    truth = true_matrix(slm, "camera", link.region, link.inputs, link.outputs, time_s)
+    turns = np.exp(1j * np.angle(np.einsum("oi,oi->o", tm.matrix.conj(), truth)))
+    return complex_correlation(tm.matrix * turns[:, None], truth)
 
 
 @pytest.mark.parametrize(
@@ -29,13 +32,13 @@ def truth_correlation(bench):
 )
 def test_calibration_and_holography_find_the_truth(preset, seed):
     with hil.open_bench(preset, seed=seed) as bench:
-        found, emulators = calibrated_link(bench).calibration, hil.emulators_of(bench)
+        found, emulators = calibrated_link(bench).light, hil.emulators_of(bench)
         slm, camera = emulators["slm"], emulators["camera"]
         assert np.sqrt(np.mean((bench.gamma["slm"].phase_rad - slm.response) ** 2)) <= 0.03
         assert slm.truth.latency_s + slm.truth.settle_s <= bench.settle_s["slm"] <= 0.07
         for device, centre, within_px in (
             (slm, bench.calibration.get(PanelFootprint, "slm").centre_px, 4),
-            (camera, np.add(found.window[:2], found.core_centre_px), 1),
+            (camera, np.add(found.window[:2], found.centre_px), 1),
         ):
             axis = (np.array(device.spec.shape) - 1) / 2 + device.truth.offset_px
             assert np.abs(centre - axis).max() < within_px
@@ -53,7 +56,7 @@ def test_each_method_works_in_each_basis(bench, method, basis):
 @pytest.mark.parametrize("preset", ["fibre-small", pytest.param("fibre", marks=pytest.mark.slow)])
 def test_gamma_calibration_and_drift_tracking_each_halve_the_error(preset, tmp_path):
     def error(overrides):
-        with hil.open_bench(preset, overrides=overrides) as bench:
+        with hil.open_bench(preset, overrides=overrides | HOLOGRAPHY_WITHOUT_SKEW) as bench:
             return 1 - truth_correlation(bench)
 
     datasheet = tmp_path / "linear.csv"

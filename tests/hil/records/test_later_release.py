@@ -28,7 +28,7 @@ def own_patterns(bench, options):
     bench.lighting.darken()
     bench.set_view(exposure_s=bench.view().exposure_s / 50)
     focus = bench.measure([link.pattern(-np.angle(matrix.transmission.matrix[200]))])
-    predicted = matrix.transmission.intensity(np.exp(1j * phases))
+    predicted = matrix.transmission.intensity(link.fields(phases))
     return hil.Outcome(
         {
             "correlation": np.corrcoef(seen.ravel(), predicted.ravel())[0, 1],
@@ -115,8 +115,8 @@ def test_a_changed_analysis_shows_unless_it_is_another_versions(recorded, monkey
     original = measure.measure_by_holography
 
     def dimmer(*arguments):
-        found = original(*arguments)
-        return replace(found, offset=found.offset / 2)
+        found, score = original(*arguments)
+        return replace(found, offset=found.offset / 2), score
 
     monkeypatch.setattr(measure, "measure_by_holography", dimmer)
     assert hil.replay(recorded.folder, own_patterns).metrics["correlation"] != recorded.metrics["correlation"]

@@ -42,9 +42,14 @@ def test_a_replay_fails_at_the_first_command_that_differs(whole_run, override, m
         hil.replay(whole_run.folder, overrides=[override])
 
 
+def only_calibrates(bench, options):
+    bench.calibration.require(hil.Gamma, "slm")
+    return hil.Outcome({})
+
+
 def test_a_scenario_that_stops_early_fails(whole_run):
     with pytest.raises(hil.ReplayError, match=r"now: +no more commands"):
-        hil.replay(whole_run.folder, "calibrate")
+        hil.replay(whole_run.folder, hil.scenario()(only_calibrates))
 
 
 def test_the_command_fails_on_a_changed_metric(whole_run, monkeypatch):

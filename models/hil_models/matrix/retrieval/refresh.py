@@ -13,7 +13,7 @@ MOMENTUM = 0.9
 MAX_STEPS = 120
 CONVERGED_GAIN = 0.003
 """The fit stops once a step removes less than this share of the error, on average over `_WINDOW` steps."""
-WEAKEST_MODE = 0.05
+WEAKEST_MODE = 0.005
 """Singular values below this share of the typical one are taken as noise."""
 _DAMPING = 0.1  # keeps what the few probes say little about near its old value
 _WINDOW = 5  # momentum makes single steps uneven

@@ -49,8 +49,8 @@ class RowPhases:
 def fit_row_phases(fields: NDArray, pitch_m: float, wavelength_m: float, plane: SecondPlane) -> RowPhases:
     """Correct the roughly aligned `fields` [frame, row, column] until they give the frames of `plane`.
 
-    The distance and the second camera's offset, orientation and slight turn are fitted too. Lengths are all in
-    one space, such as the first camera's.
+    The distance and the second camera's offset, orientation and slight turn are fitted too. Lengths are all
+    in one space, such as the first camera's.
     """
     model = _TwoPlanes(torch.tensor(fields, dtype=torch.complex64), pitch_m, wavelength_m, plane)
     model.search()

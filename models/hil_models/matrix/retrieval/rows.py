@@ -123,8 +123,8 @@ def retrieve(probes: ProbeOperator, frames: NDArray) -> Retrieval:
 def correct_rows(matrix: NDArray, probes: ProbeOperator, shown: NDArray, frames: NDArray) -> Retrieval:
     """Refit a `matrix` that was retrieved as if `probes` had been shown, to the fields that really were.
 
-    `shown` is [probe, column]. Products with it are slow, so its departure from the probes is carried as a known
-    extra field, which is worked out only now and then.
+    `shown` is [probe, column]. Products with it are slow, so its departure from the probes is carried as a
+    known extra field, which is worked out only now and then.
     """
     ideal = probes.forward(
         probes.coordinates(torch.eye(probes.columns, dtype=torch.complex64, device=probes.device))
