@@ -13,12 +13,10 @@ from hil.calibrate.far_field.looking import on_panel
 from hil.procedures.far_field.field import FarField
 from hil_devices.checks import check_range
 from hil_devices.errors import BenchError, InputError
-from hil_models.holograms.spots import SpotHologram
+from hil_models.holograms.spots import APERTURE, SpotHologram
 
-# In the radii of a focus:
-_PITCH, _LEAST_PITCH = 4.5, 3.0
-_APERTURE = 1.5  # which holds 99% of a Gaussian focus
-_SURE_FRAMES = 2  # that are trusted in full, while the model's error still outweighs the camera's noise
+_PITCH, _LEAST_PITCH = 4.5, 3.0  # in the radii of a focus
+_SURE_FRAMES = 3  # that are trusted in full, while the model's error still outweighs the camera's noise
 _FAINTEST = 0.2  # of the power that the model expects
 
 
@@ -85,7 +83,7 @@ def make_spots(
     _check_apart(field, places, depths)
     cycles = field.camera.cycles(field.camera.zero_px + places)
     hologram = SpotHologram(field.model, cycles, _lenses(field, cycles, depths), wanted, bench.rng("spots"))
-    pattern, aperture_px = on_panel(bench, hologram.codes()), _APERTURE * field.spot_px
+    pattern, aperture_px = on_panel(bench, hologram.codes()), APERTURE * field.spot_px
     zero_px = field.look(places, pattern)
     gains, spreads = np.ones(len(places)), []
     for index in range(feedback if seen.sum() > 1 else 0):

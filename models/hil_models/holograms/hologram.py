@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from hil_models.descent import minimise
-from hil_models.twin.model import BenchModel
+from hil_models.twin.model import BenchModel, power_of
 
 _MOST_RAD = 4 * np.pi  # the highest phases flicker most, and a turn to spare is enough to sharpen a wrap
 
@@ -27,21 +27,24 @@ class Hologram:
 
     def improve(self, loss: Callable[[Tensor], Tensor], steps: int) -> None:
         """`loss` is a function of the powers."""
-        scale = self._phases.numel() ** 0.5
-        minimise(
-            lambda: loss(self._powers(self._sign * self._phases.clamp(0, self._most))),
-            [(self._phases, scale)],
-            steps,
-        )
+
+        def of_phases() -> Tensor:
+            field = self._leaving(self._sign * self._phases.clamp(0, self._most))
+            return loss(power_of(self._transform(field)))
+
+        minimise(of_phases, [(self._phases, self._phases.numel() ** 0.5)], steps)
 
     def codes(self) -> NDArray[np.integer]:
         between = (self._travel[1:] + self._travel[:-1]) / 2
         return np.searchsorted(between, self._phases.detach().clamp(0, self._most).numpy())
 
     def predicted(self) -> Tensor:
-        """The powers that the model expects of the codes, rounding included."""
-        return self._powers(self._crystal.phases(self.codes()))
+        """The powers that the model expects of the codes."""
+        return power_of(self._transform(self._shown()))
 
-    def _powers(self, phases: Tensor) -> Tensor:
-        fields = self._transform(self._beam * self._crystal(phases[None])[0])
-        return (fields * fields.conj()).real
+    def _shown(self) -> Tensor:
+        """The field that leaves the panel, rounding included."""
+        return self._leaving(self._crystal.phases(self.codes()))
+
+    def _leaving(self, phases: Tensor) -> Tensor:
+        return self._beam * self._crystal(phases[None])[0]

@@ -10,7 +10,7 @@ from torch.nn import functional
 _GAMMA_KNOTS = 33
 _CROWDING = 1.5  # the knots lie closer at low codes, where a power law bends most
 _BOTH = 0.5**0.5  # a diagonal step shows along both axes, and would otherwise count twice
-_FIRST_TAPS = (0.0, 0.01, 0.15, 0.68, 0.15, 0.01, 0.0)
+_FIRST_TAPS = (0.0, 0.0, 0.0, 0.01, 0.15, 0.68, 0.15, 0.01, 0.0, 0.0, 0.0)
 
 
 class Crystal(nn.Module):
@@ -34,10 +34,18 @@ class Crystal(nn.Module):
         self.knots_rad.data = torch.tensor(np.interp(self._knot_codes, np.arange(len(table)), table)).float()
 
     def gamma(self) -> Tensor:
-        """The phase of every code, against code 0."""
-        # The first knot is held. Were it subtracted, a fit could move it far at the cost of code 0 alone.
-        knots = functional.pad(self.knots_rad[1:], (1, 0))
-        return torch.lerp(knots[self._below], knots[self._below + 1], self._beyond)
+        """The phase of every code."""
+        return torch.lerp(self.knots_rad[self._below], self.knots_rad[self._below + 1], self._beyond)
+
+    @torch.no_grad()
+    def tidy(self) -> None:
+        """After a fit: count every phase from code 0's, and let the curve never turn back.
+
+        During the fit, code 0 must stay free. Few pixels show it, so it would drag the whole curve along.
+        """
+        first, sign = self.knots_rad[0].clone(), (self.knots_rad[-1] - self.knots_rad[0]).sign()
+        torch.view_as_complex(self.unmodulated).mul_(torch.exp(-1j * first))
+        self.knots_rad.copy_(sign * (sign * (self.knots_rad - first)).cummax(0).values)
 
     def phases(self, codes: NDArray) -> Tensor:
         indices = torch.as_tensor(codes.astype(np.int64))

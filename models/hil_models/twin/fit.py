@@ -16,7 +16,7 @@ from hil_models.descent import minimise
 from hil_models.metrics import pearson
 from hil_models.twin.beam import pixel_axes
 from hil_models.twin.camera_map import CameraMap, sample
-from hil_models.twin.model import BenchModel, waves
+from hil_models.twin.model import BenchModel, power_of, waves
 
 _CELLS = 80  # across the panel's shorter side
 _BAND = 0.3  # cycles a cell; the rest of the cells' band is left for the wavefront's own slopes
@@ -24,7 +24,8 @@ _OVERSAMPLING = 1.2  # of the far field
 _LOBES = 4  # of the Lanczos kernel that gathers pixels into cells
 _CURVATURES_WAVES = np.arange(-8, 8.1, 0.25)
 _FLOOR = 0.05  # of a frame's mean. Under it, the camera's read noise outweighs the shot noise
-_BEAM_STEPS, _ROUND_STEPS = 30, (25, 25, 30)
+_BEAM_STEPS, _ROUND_STEPS, _MOST_ROUNDS = 30, 25, 12
+_STALLED = 0.85  # of the last round's loss
 _NUDGE_PX = 0.25
 
 
@@ -86,16 +87,17 @@ def fit(model: BenchModel, probes: Probes) -> Fit:
         tried = np.unique(np.add.outer([beam.curvature_waves, -beam.curvature_waves], _CURVATURES_WAVES))
         beam.curvature_waves = float(min(tried, key=error_at))
     minimise(lambda: error(cells), [(beam.knots, 30.0)], _BEAM_STEPS)
-    for steps in _ROUND_STEPS:
-        _fit_together(model, probes, band, steps)
-    # A curve that turned back would give one phase two codes.
-    sign = crystal.gamma()[-1].sign().detach()
-    crystal.knots_rad.data = sign * (sign * crystal.knots_rad.data).cummax(0).values
+    last = np.inf
+    for _ in range(_MOST_ROUNDS):
+        if (loss := _fit_together(model, probes, band)) > _STALLED * last:
+            break
+        last = loss
+    crystal.tidy()
     return _judge(model, probes, band)
 
 
-def _fit_together(model: BenchModel, probes: Probes, band: "_Band", steps: int) -> None:
-    """The whole patterns keep the crystal as it was before this round, but for its unmodulated light."""
+def _fit_together(model: BenchModel, probes: Probes, band: "_Band") -> float:
+    """Returns the loss. The whole patterns keep the last round's crystal, but for its unmodulated light."""
     crystal, error = model.crystal, band.error_of([probes.whole, probes.tiled])
     with torch.no_grad():
         modulated = band.cells(probes.whole) - band.plain * torch.view_as_complex(crystal.unmodulated)
@@ -105,10 +107,12 @@ def _fit_together(model: BenchModel, probes: Probes, band: "_Band", steps: int) 
         return error(torch.cat([whole, band.cells(probes.tiled)]))
 
     of_crystal = [(crystal.knots_rad, 10), (crystal.taps, 2), (crystal.lean_px, 2), (crystal.unmodulated, 2)]
-    minimise(loss, [(model.beam.knots, 30.0), (band.warp_px, 5), *of_crystal], steps)
+    minimise(loss, [(model.beam.knots, 30.0), (band.warp_px, 5), *of_crystal], _ROUND_STEPS)
+    final = float(loss().detach())
     change = band.warp_px.detach().numpy() / probes.band
     model.camera = CameraMap(model.camera.zero_px, model.camera.px_per_cycle + change)
     band.warp_px.data.zero_()
+    return final
 
 
 def _judge(model: BenchModel, probes: Probes, band: "_Band") -> Fit:
@@ -188,7 +192,7 @@ class _Band:
 
         def error(cells: Tensor) -> Tensor:
             fields = self._waves[0] @ ((cells * self._model.beam(self._cells_px)) @ self._waves[1].T)
-            power = _of_unit_mean((fields * fields.conj()).real, usable)
+            power = _of_unit_mean(power_of(fields), usable)
             moved = seen + sum(
                 slope * (by_row * rows[:, None] + by_column * columns)
                 for slope, (by_row, by_column) in zip(slopes, self.warp_px, strict=True)

@@ -35,6 +35,11 @@ class BenchModel(nn.Module):
         return down @ (self.beam() * self.crystal(phases)) @ across.T
 
 
+def power_of(fields: Tensor) -> Tensor:
+    """Quicker than `abs`, and its gradient is defined where the field is 0."""
+    return (fields * fields.conj()).real
+
+
 def waves(cycles: ArrayLike, places_px: Tensor, lenses: ArrayLike = 0.0) -> Tensor:
     """[grating, place] along one axis: the Fourier transform, with the envelope of square pixels.
 

@@ -77,6 +77,8 @@ def test_the_exported_correction_flattens_the_wavefront(calibration, bench):
 def test_an_array_is_even_on_new_frames(bench):
     result = bench.run("spots")
     assert result.passed and 0.0005 < result.metrics["spread"] < 0.005
+    by_the_model_alone = result.outcome.exhibits[1].lines["spread"][0]
+    assert 2 * result.metrics["spread"] < by_the_model_alone < 0.05
     truth = truth_of(bench)
     spots = truth.frame(result.outcome.arrays["codes"]).sum()
     bench.set_view(region=hil.Region(0, 0, *bench.camera.spec.shape))
@@ -84,12 +86,11 @@ def test_an_array_is_even_on_new_frames(bench):
     assert 0.5 < 0.9 * share < result.metrics["efficiency"] < share
 
 
-def test_spots_have_the_powers_asked_for_and_feedback_helps(bench):
+def test_spots_have_the_powers_asked_for(bench):
     places, powers = [(-40, 10), (30, 35), (5, -60), (60, -20)], np.array([1, 2, 3, 4])
     made = hil.make_spots(bench, places, powers)
     true = made.powers_in(truth_of(bench).frame(made.pattern.codes))
     assert true / true.sum() == pytest.approx(powers / 10, rel=0.012)
-    assert 0 < made.spreads[-1] < made.spreads[0] < 0.05
 
 
 def test_a_deep_spot_is_in_focus_at_its_depth(bench):
