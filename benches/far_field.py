@@ -121,7 +121,8 @@ if __name__ == "__main__":
     if arguments.ordinary and rows:
         column = {name: np.array([row[name] for row in rows]) for name in rows[0]}
         good = (column["10×10 true spread"] <= 0.01) & (column.get("10×10 over the best", 1) >= 0.9)
-        print(f"{good.sum()} of {arguments.ordinary} meet the 10×10 figure")
+        goal = "a spread of 1%" + ("" if arguments.quick else " and 90% of the best efficiency")
+        print(f"{good.sum()} of {arguments.ordinary} reach {goal} with 10×10 spots")
         for name, values in column.items():
             print(
                 f"{name}: least {values.min():.3g}, median {np.median(values):.3g}, most {values.max():.3g}"

@@ -15,13 +15,14 @@ def spots(bench: Bench, options: SpotsOptions) -> Outcome:
     places = options.places_px or spot_array(bench, options.array, options.pitch_px)
     made = make_spots(bench, places, options.powers or 1.0, options.depths_m or 0.0, options.feedback)
     field = FarField(bench)
-    frame = field.frames(made.pattern, _FRAMES).mean(axis=0)
+    frames = field.frames(made.pattern, _FRAMES)
+    frame = frames.mean(axis=0)
     powers, spread = made.powers_in(frame), made.spread_in(frame)
     efficiency = powers.sum() / bench.view().exposure_s / field.flat_counts_per_s()
-    spreads = [*made.spreads, spread]
+    spreads = [*made.spreads, made.spread_in(frames[0])]
     exhibits: list[Exhibit] = [
         Images("The spots", [("camera", frame), ("codes", made.pattern.codes)]),
-        Curves("Feedback", np.arange(len(spreads)), {"spread": spreads}, "frames", "spread", log_y=True),
+        Curves("Feedback", np.arange(len(spreads)), {"spread": spreads}, "corrections", "spread in one frame"),
     ]
     unseen = len(made.powers) - len(powers)
     notes = [f"{unseen} spots are at other depths. They rest on the model, and are in neither score."]
