@@ -46,7 +46,7 @@ class Survey(ABC):
         """The scenario's options that change what is measured."""
         return {}
 
-    def settled_facts(self) -> dict[Key, Fact]:
+    def settled_facts(self, stored: Facts) -> dict[Key, Fact]:
         """What a file must not replace: the waits that the bench file gives, or that are known already."""
         bench = self.bench
         return {
@@ -74,7 +74,7 @@ class Survey(ABC):
         """Put a file's facts in the store. They stay, and this is true, if the bench has not changed."""
         store = self.bench.calibration
         before, stored = store.facts(), read_calibration(path, self.geometry(), self.devices)
-        store.reset_to(before | stored | self.settled_facts())
+        store.reset_to(before | stored | self.settled_facts(stored))
         if damage := self._missing(stored) or self.damage():
             raise InputError(f"{path} is damaged: {damage}. Calibrate again")
         if self.still_true(path):

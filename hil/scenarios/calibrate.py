@@ -56,6 +56,11 @@ def _link(bench: Bench) -> Outcome:
         metrics["flicker_hz"] = flicker.frequency_hz
     gamma = store.get(Gamma, link.panel)
     notes = [_UNKNOWN_SIGN] if gamma and not gamma.is_sign_measured else []
+    has_table = gamma and bench.file.devices[link.panel].setup.gamma_table
+    if has_table and bench.gamma.nominal[link.panel].phase_rad[-1] * metrics["stroke_rad"] < 0:
+        notes = [
+            f"{link.panel}: its phase runs the other way than in setup.gamma_table, so the table is negated."
+        ]
     return Outcome(metrics, [], {"dark": bench.dark()}, notes, {"calibration.json": survey.to_json()})
 
 

@@ -113,7 +113,7 @@ class DiffractiveSurvey(Survey):
 
     def _measure_waits(self) -> None:
         bench, rig = self.bench, self._rig
-        bench.calibration.reset_to(bench.calibration.facts() | self.settled_facts())
+        bench.calibration.reset_to(bench.calibration.facts() | self.settled_facts({}))
         _, _, (first, second, *_) = _probe_patterns(
             rig, self._nominal, _SETTLING_SPREAD, bench.rng("settling")
         )

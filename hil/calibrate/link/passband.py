@@ -93,6 +93,16 @@ def measure_passband(bench: Bench, region: Region, nominal_bandwidth: float | No
     return Passband(carrier=encoding.carrier, bandwidth=round(bandwidth + float(np.abs(offset).max()) / 2, 4))
 
 
+def is_carrier_reversed(bench: Bench, region: Region) -> bool:
+    """Whether the opposite grating sends more light."""
+    encoding = encoding_of(bench)
+    patterns = [_tilted(encoding, region, factor * np.array(encoding.carrier)) for factor in (0, -2)]
+    with bench.keeping_view():
+        auto_expose(bench, patterns)
+        forwards, backwards = _totals(bench, patterns)
+    return bool(backwards > forwards)
+
+
 def _tilted(encoding: Encoding, region: Region, tilt: NDArray) -> Pattern:
     ramp = PhaseEncoder(replace(encoding, carrier=tuple(tilt))).ramp(region.shape)
     return encoder_of(encoding).phases(ramp, 1, region)

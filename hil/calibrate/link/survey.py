@@ -1,5 +1,6 @@
 """The calibration of one panel and one camera, whatever lies between them."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from hil.bench.events import log
 from hil.bench.facts import (
     CameraFootprint,
     Fact,
+    Facts,
     Flicker,
     Gamma,
     Key,
@@ -29,7 +31,7 @@ from hil.calibrate.link.crosstalk import measure_crosstalk
 from hil.calibrate.link.encoders import encoder_of
 from hil.calibrate.link.gamma import measure_gamma
 from hil.calibrate.link.panel_footprint import find_footprint
-from hil.calibrate.link.passband import measure_passband, search_carrier
+from hil.calibrate.link.passband import is_carrier_reversed, measure_passband, search_carrier
 from hil.calibrate.link.rescaling import check_not_rescaled
 from hil.calibrate.link.start import encoding_of, speckle_patterns
 from hil.calibrate.repeats import Repeats
@@ -44,6 +46,7 @@ _FRAMING_SPECKLES = 4
 _CORE_SPECKLES = 12
 """Their mean is smooth enough to show the light's edge."""
 _REPEATS = 12
+_EXPOSED_PIXELS, _MOST_SPECKLES = 2000, 128
 _MOST_FLICKER = 0.6  # the `change` that the sentinel allows for, until flicker has been measured
 _BEAM_MARGIN = 0.2  # of the footprint, on each side, which takes in all of its tails
 _SUSPECT, _SURPRISING = 1.12, 1.3  # factors between a measured size and the bench file's
@@ -74,11 +77,13 @@ class LinkSurvey(Survey):
         of_camera: list[Key] = [(CameraFootprint, self.camera), (SentinelFrame, self.camera)]
         return [(kind, self.panel) for kind in of_panel] + of_camera
 
-    def settled_facts(self) -> dict[Key, Fact]:
-        """A gamma table that the bench file names is used as it is."""
-        facts = super().settled_facts()
+    def settled_facts(self, stored: Facts) -> dict[Key, Fact]:
+        """A gamma table that the bench file names is used as it is, but for a sign that was found wrong."""
+        facts = super().settled_facts(stored)
         if self._is_slm and self._setup.gamma_table:
-            facts[Gamma, self.panel] = Gamma.of(self.bench.gamma.nominal[self.panel])
+            table, old = self.bench.gamma.nominal[self.panel], stored.get((Gamma, self.panel))
+            if not (isinstance(old, Gamma) and np.array_equal(old.phase_rad, -table.phase_rad)):
+                facts[Gamma, self.panel] = Gamma.of(table)
         return facts
 
     def damage(self) -> str | None:
@@ -102,6 +107,8 @@ class LinkSurvey(Survey):
     def still_true(self, path: Path) -> bool:
         """A frame that is only flipped or shifted means a wrong camera setting, so it fails the run."""
         bench, stored = self.bench, self.bench.calibration.require(SentinelFrame, self.camera)
+        if not self._fits_window():
+            return False
         self.look()
         pattern, before, dark = self._sentinel(), np.array(stored.counts, np.float32), bench.dark()
         frame = bench.snap([pattern]).pixels[0] - dark
@@ -112,6 +119,17 @@ class LinkSurvey(Survey):
         if how := reorientation(before, frame, tolerance):
             raise BenchError(f"{self.camera}: against the calibration in {path}, {how}")
         return False
+
+    def _fits_window(self) -> bool:
+        """Whether the stored window is one that the bench file's `setup.window` would give."""
+        light = self.bench.calibration.require(CameraFootprint, self.camera)
+        wanted = self.bench.file.devices[self.camera].setup.window
+        if not wanted or light.diameter_px is None:
+            return wanted in (None, light.window)
+        start, wanted_start = np.array(light.window[:2]), np.array(wanted[:2])
+        return bool(
+            (start >= wanted_start).all() and (start + light.window[2:] <= wanted_start + wanted[2:]).all()
+        )
 
     def _sentinel(self) -> Pattern:
         return speckle_patterns(self.bench, 1, "sentinel")[0]
@@ -138,6 +156,7 @@ class LinkSurvey(Survey):
         started = encoding_of(bench)
         if self._is_slm and self._setup.gamma_table:
             store.put(panel, Gamma.of(bench.gamma.nominal[panel]))
+            self._turn_table_to_carrier()
         elif self._is_slm:
             table = measure_gamma(bench, panel, self._beam_region())
             store.put(panel, table.model_copy(update={"is_sign_measured": self._is_tilt_known(started)}))
@@ -166,13 +185,23 @@ class LinkSurvey(Survey):
         if self._is_slm:
             bench.calibration.put(self.panel, measure_crosstalk(bench, region))
 
+    def _turn_table_to_carrier(self) -> None:
+        """A table from intensities may have either sign. With the wrong one, gratings turn the light away."""
+        encoding, store = encoding_of(self.bench), self.bench.calibration
+        if any(encoding.carrier) and is_carrier_reversed(self.bench, self._beam_region()):
+            store.put(self.panel, Gamma(phase_rad=encoding.conjugated().phase_rad))
+
     def _expose_for_probes(self) -> float:
         """Phases through the gamma table can be far brighter than random codes, most of all on a carrier."""
         bench, region, rng = self.bench, self._beam_region(), np.random.default_rng(0)
         encoder, side_px = encoder_of(encoding_of(bench)), input_px(bench.file, self.panel)
         rows, columns = (side // side_px for side in region.shape)
         region = region._replace(height=rows * side_px, width=columns * side_px)
-        phases = rng.uniform(0, 2 * np.pi, (_FRAMING_SPECKLES, rows, columns))
+        # The brightest grain of a small window varies much from one speckle to the next.
+        count = min(
+            _FRAMING_SPECKLES + _EXPOSED_PIXELS // math.prod(bench.view().region.shape), _MOST_SPECKLES
+        )
+        phases = rng.uniform(0, 2 * np.pi, (count, rows, columns))
         return auto_expose(
             bench, [encoder.phases(each, side_px, region) for each in phases], fill=SPECKLE_FILL
         )

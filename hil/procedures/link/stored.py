@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -17,6 +17,8 @@ from hil.benchfile.footprint import link_ends
 from hil.benchfile.scenarios.link import MatrixMethod
 from hil.benchfile.validation import validate
 from hil.calibrate.exposure import auto_expose
+from hil.calibrate.file import Geometry
+from hil.calibrate.link.camera_footprint import SPECKLE_FILL
 from hil.files.arrays import open_arrays
 from hil.procedures.link.link import Link, Modulator
 from hil.procedures.link.measure import (
@@ -32,12 +34,13 @@ from hil.procedures.link.measure import (
 )
 from hil.procedures.link.targets import on_core
 from hil_devices.errors import InputError
-from hil_devices.settings import NonNegative, Positive, Settings
+from hil_devices.settings import NonNegative, Settings
+from hil_models.learning.weights import differences
 from hil_models.matrix.transmission import TransmissionMatrix
 from hil_models.shaping.projection import best_foci, closest_images
 
 MAX_POINTS = 1024
-_STEPS = 60
+_STEPS, _SPECKLES = 60, 8
 _FRESH = 0.98  # the prediction correlation below which a stored matrix is refreshed
 _HOPELESS = 0.3  # and below which a refresh cannot find its way back
 _LOBES = 3  # of the Lanczos kernel that interpolates between outputs
@@ -47,7 +50,8 @@ class Description(Settings):
     """All that a stored matrix needs besides its numbers."""
 
     format: Literal[1] = 1
-    wavelength_m: Positive
+    geometry: Geometry
+    """The bench file's figures that it holds for."""
     inputs: InputPort
     outputs: OutputPort
     settle_s: NonNegative
@@ -78,7 +82,7 @@ class MeasuredMatrix:
         kept = matrix_fact(bench)
         sentinel = bench.sentinel.watching
         description = Description(
-            wavelength_m=bench.file.wavelength_m,
+            geometry=_geometry(bench),
             inputs=kept.inputs,
             outputs=kept.outputs,
             settle_s=bench.settle_s[kept.inputs.encoding.panel],
@@ -148,7 +152,10 @@ class MeasuredMatrix:
 
     def focus(self, points: ArrayLike, powers: Sequence[float] | None = None) -> Pattern:
         """The pattern that lights one point or several at once, equally or in the ratio of `powers`."""
-        places = np.atleast_2d(np.asarray(points, float))
+        try:
+            places = np.atleast_2d(np.asarray(points, float))
+        except (ValueError, TypeError):
+            places = np.empty(0)
         if places.shape[1:] != (2,) or not 0 < len(places) <= MAX_POINTS:
             raise InputError(f"focus takes one (row, column), or a list of up to {MAX_POINTS:,} of them")
         shares = np.ones(len(places)) if powers is None else np.asarray(powers, float)
@@ -189,7 +196,15 @@ class MeasuredMatrix:
 
         The bench keeps the result, so later scenarios use it. `bench.notes` says which it was.
         """
-        link, tm, options = self._link(bench), self.transmission, matrix_options(bench)
+        link, options = self._link(bench), matrix_options(bench)
+        # The light may have become brighter or dimmer, so the exposure and the matrix's scale are renewed.
+        speckles = list(link.patterns(link.random_phases(_SPECKLES, "exposure")))
+        link = Link(
+            bench, link.port, replace(link.light, exposure_s=auto_expose(bench, speckles, fill=SPECKLE_FILL))
+        )
+        predicted = self.transmission.intensity(link.fields(link.random_phases(_SPECKLES, "exposure")))
+        gain = np.sqrt(np.float32(bench.measure(speckles)[:, link.outputs].mean() / predicted.mean()))
+        tm = TransmissionMatrix.of_rows(self.transmission.rows * gain, link.inputs, link.outputs)
         start_s, (score, _) = bench.clock.now(), check_prediction(link, tm, "stored matrix")
         note = f"The stored matrix predicted new frames to {score:.3f}"
         if score >= _HOPELESS:
@@ -212,20 +227,9 @@ class MeasuredMatrix:
 
     def _link(self, bench: Bench) -> Link:
         """Refuses another bench. It needs no calibration, since the description has all that one gave."""
-        about, file = self.description, bench.file
-        encoding, (panel, camera) = about.inputs.encoding, link_ends(file)
-        was = about.wavelength_m, encoding.panel, about.outputs.camera, len(encoding.phase_rad)
-        now = (
-            file.wavelength_m,
-            panel,
-            camera,
-            len(bench.gamma[panel].phase_rad) if panel in bench.gamma else 0,
-        )
-        for what, old, new in zip(
-            ("wavelength_m", "panel", "camera", "number of codes"), was, now, strict=True
-        ):
-            if old != new:
-                raise InputError(f"the matrix is for another bench: its {what} was {old}, not {new}")
+        about, file, panel = self.description, bench.file, self.description.inputs.encoding.panel
+        if changes := differences(about.geometry, _geometry(bench)):
+            raise InputError(f"the matrix is for another bench: {changes}")
         if file.devices[panel].setup.settle_s is None:
             bench.settle_s[panel] = about.settle_s
         return Link(bench, about.inputs, about.outputs)
@@ -250,6 +254,22 @@ class MeasuredMatrix:
     def __repr__(self) -> str:
         outputs, inputs = self.transmission.matrix.shape
         return f"MeasuredMatrix({inputs} inputs to {outputs} outputs round pixel {self.centre_px})"
+
+
+def _geometry(bench: Bench) -> Geometry:
+    file, (panel, camera) = bench.file, link_ends(bench.file)
+    geometry: Geometry = {
+        "wavelength_m": file.wavelength_m,
+        "calibration.input_px": file.calibration.input_px,
+    }
+    for name in (panel, camera):
+        entry = file.devices[name]
+        figures = entry.spec.model_dump(mode="json", include={"shape", "pitch_m", "bits"})
+        figures |= entry.setup.model_dump(mode="json", include={"window", "binning"})
+        geometry |= {
+            f"devices.{name}.{key}": value for key, value in (figures | {"kind": entry.kind}).items()
+        }
+    return geometry
 
 
 def matrix_for(bench: Bench, path: Path | None, link: Link | None = None) -> tuple[Link, TransmissionMatrix]:

@@ -75,13 +75,29 @@ def test_focus_tests_a_stored_matrix_and_refreshes_it(measured, hours, note, sha
         assert bench.run("project", count=2).frames < 40
 
 
+def test_it_follows_a_change_of_brightness(matrix):
+    with hil.open_bench("fibre-small", overrides={"optics.filter.transmission": 5e-5}) as bench:
+        checked = matrix.checked(bench)
+        assert "used as it is" in bench.notes[0]
+    assert checked.description.outputs.exposure_s == approx(
+        matrix.description.outputs.exposure_s / 5, rel=0.4
+    )
+
+
 def test_what_it_cannot_do_is_named(matrix, measured, tmp_path):
     with pytest.raises(hil.InputError, match=r"\(3, 4\) is outside the light"):
         matrix.focus((3, 4))
     with pytest.raises(hil.InputError, match="2 positive numbers"):
         matrix.focus([matrix.centre_px] * 2, [1, 0])
-    with pytest.raises(hil.InputError, match="another bench: its wavelength_m"):
-        hil.run("focus", "fibre-small", overrides={"wavelength_m": 6e-7}, matrix=measured.folder)
+    with pytest.raises(hil.InputError, match="focus takes one"):
+        matrix.focus([(55, 91), (56,)])
+    for key, value in (
+        ("wavelength_m", 6e-7),
+        ("devices.slm.shape", [256, 320]),
+        ("devices.camera.setup.binning", 2),
+    ):
+        with pytest.raises(hil.InputError, match=f"another bench: .*{key.split('.')[-1]}"):
+            hil.run("focus", "fibre-small", overrides={key: value}, matrix=measured.folder)
     for name, arrays, cause in (
         ("bare", {"matrix": matrix.transmission.matrix}, "does not say which patterns"),
         ("short", matrix.arrays() | {"offset": np.zeros(3)}, "is damaged: it lacks"),
