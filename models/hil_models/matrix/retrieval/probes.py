@@ -93,10 +93,11 @@ class DenseProbes:
 
     def __init__(self, fields: NDArray, device: str = "cpu") -> None:
         probes = torch.as_tensor(np.array(fields, np.complex128, order="C"), device=device)
+        probes = probes if probes.imag.any() else probes.real  # real products take half the work
         powers, directions = torch.linalg.eigh(probes.mH @ probes)
         explored = powers > powers[-1] * RANK_TOLERANCE**2
         whitening = directions[:, explored] * powers[explored].rsqrt()
-        self._basis = (probes @ whitening).to(torch.complex64)
+        self._basis = (probes @ whitening).to(torch.complex64 if probes.is_complex() else torch.float32)
         self._conjugate_basis = self._basis.conj().resolve_conj()
         self._whitening = whitening.to(torch.complex64)
         self._colouring = (directions[:, explored] * powers[explored].sqrt()).conj().to(torch.complex64)
@@ -104,13 +105,19 @@ class DenseProbes:
         self.columns, self.device = len(whitening), device
 
     def forward(self, coordinates: Tensor) -> Tensor:
-        return coordinates @ self._basis.T
+        return _product(coordinates, self._basis.T)
 
     def adjoint(self, fields: Tensor) -> Tensor:
-        return fields @ self._conjugate_basis
+        return _product(fields, self._conjugate_basis)
 
     def rows(self, coordinates: Tensor) -> Tensor:
         return coordinates @ self._whitening.T
 
     def coordinates(self, rows: Tensor) -> Tensor:
         return rows @ self._colouring
+
+
+def _product(rows: Tensor, matrix: Tensor) -> Tensor:
+    if matrix.is_complex():
+        return rows @ matrix
+    return torch.complex(*(torch.cat([rows.real, rows.imag]) @ matrix).chunk(2))
