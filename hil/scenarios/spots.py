@@ -22,7 +22,9 @@ def spots(bench: Bench, options: SpotsOptions) -> Outcome:
     spreads = [*made.spreads, made.spread_in(frames[0])]
     exhibits: list[Exhibit] = [
         Images("The spots", [("camera", frame), ("codes", made.pattern.codes)]),
-        Curves("Feedback", np.arange(len(spreads)), {"spread": spreads}, "corrections", "spread in one frame"),
+        Curves(
+            "Feedback", np.arange(len(spreads)), {"spread": spreads}, "corrections", "spread in one frame"
+        ),
     ]
     unseen = len(made.powers) - len(powers)
     notes = [f"{unseen} spots are at other depths. They rest on the model, and are in neither score."]
