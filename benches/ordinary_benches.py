@@ -54,7 +54,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("base", help="fibre-small or scatter-small")
     parser.add_argument(
-        "--first", type=int, default=1000, help="The first seed. Tuning used those under 200."
+        "--first", type=int, default=1000, help="The first seed. Those under 600 are the tests'."
     )
     parser.add_argument("--count", type=int, default=100)
     arguments, rows = parser.parse_args(), []

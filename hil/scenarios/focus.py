@@ -90,7 +90,8 @@ def _ideal_fields(link: Link, phases: NDArray) -> NDArray:
 def _ideal_peaks(link: Link, tm: TransmissionMatrix, outputs: NDArray[np.intp]) -> NDArray:
     """What the matrix promises for phase conjugation by such a panel."""
     rows, offset = tm.matrix[outputs], tm.offset[outputs]
-    fields = _ideal_fields(link, np.angle(offset[:, None]) - np.angle(rows))
+    steady = offset + rows.sum(axis=1) * _ideal_fields(link, np.array([0, np.pi])).mean()
+    fields = _ideal_fields(link, np.angle(steady[:, None]) - np.angle(rows))
     return np.abs((rows * fields).sum(axis=1) + offset) ** 2
 
 

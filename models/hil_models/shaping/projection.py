@@ -59,8 +59,11 @@ def best_foci(
         cost = _EVENNESS * levels.var(dim=1, correction=0) - levels.mean(dim=1)
         return cost + sharpness * _power(fields @ matrix + offset).sum(dim=1).log() if sharpness else cost
 
-    # Phase conjugation, with each point in step with the light that no input steers.
-    turns = np.exp(1j * np.angle(rows[..., -1:])) * np.sqrt(powers)[:, None]
+    # Phase conjugation, with each point in step with the light that is there whatever the phases. Mirrors
+    # that are only on or off leave half of every input's field in it.
+    turn = torch.arange(8.0, device=device)[:, None].expand(-1, rows.shape[-1] - 1) * np.pi / 4 + 0.1
+    steady = rows @ np.append(response(turn).mean(dim=0).cpu().numpy(), 1)
+    turns = np.exp(1j * np.angle(steady))[..., None] * np.sqrt(powers)[:, None]
     start = np.angle((turns * rows[..., :-1].conj()).sum(axis=1))
     return _optimise(start, response, loss, steps, 0, device)
 

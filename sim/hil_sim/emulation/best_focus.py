@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, conv2d, pad
+from torch.nn.functional import avg_pool2d, pad
 
 from hil_devices.contracts import Codes, Region
 from hil_sim.emulation.emulators.base import flipped_axes
 from hil_sim.emulation.emulators.camera import CameraEmulator
 from hil_sim.emulation.emulators.slm import SlmEmulator
 from hil_sim.emulation.path import Moment
-from hil_sim.emulation.physics.crosstalk import shaped_kernel
 from hil_sim.emulation.physics.liquid_crystal import amplitudes
 from hil_sim.emulation.world import World
 
 _CELL_PX = 4  # the true matrix has a column for each square of this side
+_BLOCK_PX, _FAINTEST = 12, 1e-3  # blocks whose light is fainter, against the brightest's, stay flat
 _STEPS, _RATE_RAD = 150, 0.15
 
 
@@ -28,7 +28,7 @@ class TrueFoci:
     def __init__(self, slm: SlmEmulator, camera: CameraEmulator) -> None:
         self._slm, self._camera = slm, camera
         self._backplane = torch.tensor(np.exp(1j * slm.aberration_rad), dtype=torch.complex64)
-        self._kernel = torch.tensor(shaped_kernel(slm.truth), dtype=torch.float32).flip(0, 1)
+        self._sharpness = max(0.0, 1 - 1.5 * slm.truth.crosstalk_px**2)  # a 3×3 mean has a variance of 2/3
 
     def of_codes(self, codes: Codes, region: Region) -> NDArray:
         phases = self._slm.response[self._slm._lit_part(codes, region)]
@@ -40,10 +40,12 @@ class TrueFoci:
         It is optimised through the true matrix, crosstalk, stroke and unmodulated light: for the point's
         share of the window's light, or else for its power.
         """
-        height, width = self._slm.lit.shape
-        cells = torch.arange(math.ceil(height / _CELL_PX) * math.ceil(width / _CELL_PX))
-        owners = _enlarged(cells.reshape(math.ceil(height / _CELL_PX), -1), _CELL_PX)[:height, :width]
-        matrix = torch.cat([self._fields(owners == some[:, None, None]) for some in cells.split(64)])
+        box = self._lit_box()
+        height, width = (part.stop - part.start for part in box)
+        matrix = self._responses(box, _CELL_PX)
+        outside = torch.ones(1, *self._slm.lit.shape)
+        outside[0, *box] = 0
+        rest = self._fields(outside * self._transmission(torch.zeros(1, 16, 16))[0, 0, 0]).flatten(1)
         targets = torch.tensor(np.ravel_multi_index(tuple(points.T), matrix.shape[1:]))
         matrix, stroke_rad = matrix.flatten(1), float(self._slm.response[-1] - self._slm.response[0])
         rows = matrix[:, targets].T.reshape(len(points), math.ceil(height / _CELL_PX), -1)
@@ -58,18 +60,38 @@ class TrueFoci:
         optimiser = torch.optim.Adam([phases], _RATE_RAD, eps=1e-12)
         schedule = torch.optim.lr_scheduler.LinearLR(optimiser, 1, 0, _STEPS)
         for _ in range(_STEPS):
-            power = (_pooled(self._transmission(shown()), _CELL_PX).flatten(1) @ matrix).abs().square()
+            power = (_pooled(self._transmission(shown()), _CELL_PX).flatten(1) @ matrix + rest).abs().square()
             peaks = power[torch.arange(len(points)), targets]
             optimiser.zero_grad()
             (by_share * power.sum(dim=1).log() - peaks.log()).sum().backward()
             optimiser.step()
             schedule.step()
-        return self._frames(shown().detach())
+        whole = torch.zeros(len(points), *self._slm.lit.shape)
+        whole[:, *box] = shown().detach()
+        return self._frames(whole)
+
+    def _lit_box(self) -> tuple[slice, slice]:
+        """The part of the lit window from which any light worth steering reaches the camera."""
+        height, width = self._slm.lit.shape
+        blocks = self._responses((slice(0, height), slice(0, width)), _BLOCK_PX)
+        powers = blocks.abs().square().sum(dim=(1, 2)).reshape(math.ceil(height / _BLOCK_PX), -1)
+        used = (powers > _FAINTEST * powers.max()).nonzero() * _BLOCK_PX
+        (top, left), (bottom, right) = used.amin(0).tolist(), (used.amax(0) + _BLOCK_PX).tolist()
+        return slice(top, min(bottom, height)), slice(left, min(right, width))
+
+    def _responses(self, box: tuple[slice, slice], side_px: int) -> Tensor:
+        """The field on the camera from each square that tiles `box`."""
+        height, width = (part.stop - part.start for part in box)
+        cells = torch.arange(math.ceil(height / side_px) * math.ceil(width / side_px))
+        owners = torch.full(self._slm.lit.shape, -1)
+        owners[box] = _enlarged(cells.reshape(math.ceil(height / side_px), -1), side_px)[:height, :width]
+        return torch.cat([self._fields(owners == some[:, None, None]) for some in cells.split(64)])
 
     def _transmission(self, phases: Tensor) -> Tensor:
-        reach = len(self._kernel) // 2
-        blurred = conv2d(pad(phases[:, None], (reach,) * 4, "replicate"), self._kernel[None, None])[:, 0]
-        # The kernel gives the gradients, and the emulator's own crosstalk the values.
+        blurred = avg_pool2d(pad(phases[:, None], (1,) * 4, "replicate"), 3, 1)[:, 0].lerp(
+            phases, self._sharpness
+        )
+        # A small blur of the same width gives the gradients, and the emulator's own crosstalk the values.
         true = torch.tensor(np.stack([self._slm._blur(each) for each in phases.detach().numpy()]))
         blurred = blurred + (true - blurred).detach()
         modulated, plain = amplitudes(self._slm.truth.unmodulated, self._slm.spec.fill_factor)
