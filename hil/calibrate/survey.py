@@ -3,11 +3,16 @@
 from abc import ABC, abstractmethod
 from pathlib import Path
 
+import numpy as np
+
 from hil.bench.bench import Bench
 from hil.bench.calibration import Request
-from hil.bench.facts import Fact, Facts, Gamma, Key, Settling
+from hil.bench.facts import CameraFootprint, Fact, Facts, Gamma, Key, SentinelFrame, Settling
+from hil.bench.guards.diagnosis import change, reorientation
+from hil.bench.patterns import Pattern
 from hil.calibrate.file import Geometry, read_calibration, write_calibration
-from hil_devices.errors import InputError
+from hil.calibrate.window import look
+from hil_devices.errors import BenchError, InputError
 
 
 class Survey(ABC):
@@ -63,6 +68,24 @@ class Survey(ABC):
     def to_json(self) -> str:
         """The text of `calibration.json`."""
         return write_calibration(self.geometry(), self.devices, self.bench.calibration.facts())
+
+    def _matches_sentinel(self, pattern: Pattern, path: Path) -> bool:
+        """Whether `pattern` gives the stored frame at the stored view. If so, the sentinel watches it.
+
+        A frame that is only flipped or shifted means a wrong camera setting, so it fails the run.
+        """
+        bench, require = self.bench, self.bench.calibration.require
+        stored, light = require(SentinelFrame, self.camera), require(CameraFootprint, self.camera)
+        look(bench, light.window, light.exposure_s)
+        before, dark = np.array(stored.counts, np.float32), bench.dark()
+        frame = bench.snap([pattern]).pixels[0] - dark
+        tolerance = bench.file.acquisition.max_change + stored.noise
+        if change(before, frame) < tolerance:
+            bench.sentinel.watch(pattern, noise=stored.noise)
+            return True
+        if how := reorientation(before, frame, tolerance):
+            raise BenchError(f"{self.camera}: against the calibration in {path}, {how}")
+        return False
 
     def _load_or_measure(self) -> None:
         self.bench.sentinel.forget()

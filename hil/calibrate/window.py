@@ -1,10 +1,24 @@
-"""A check that a camera's window lies where it says."""
+"""Giving a camera a stored window, and checking that its window lies where it says."""
+
+import numpy as np
 
 from hil.bench.bench import Bench
 from hil.bench.guards.diagnosis import change
+from hil.bench.ports import Window
+from hil_devices.contracts import Region
 from hil_devices.errors import BenchError
 
 _MOST_CHANGE = 0.6  # between the two frames once they are aligned; unrelated ones give about 1.4
+
+
+def look(bench: Bench, window: Window, exposure_s: float) -> None:
+    """Give the first camera a window and an exposure that calibration found."""
+    camera = bench.camera
+    # The camera may have rounded its shortest or longest exposure to just outside its range.
+    exposure_s = float(np.clip(exposure_s, *camera.spec.exposure_range_s))
+    bench.set_view(
+        region=Region(*window), binning=bench.file.devices[camera.name].setup.binning, exposure_s=exposure_s
+    )
 
 
 def check_window_moves(bench: Bench, camera: str) -> None:

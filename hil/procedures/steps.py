@@ -36,8 +36,7 @@ def _on_a_link(bench: Bench, kind: type[Fact], device: str) -> None:
     elif device == survey.panel and kind in of_panel:
         survey.ensure()
         if kind is not Flicker and not bench.calibration.get(kind, device):  # the facts came from an old file
-            survey.look()
-            bench.calibration.run_step("panel", survey.measure_panel)
+            survey.complete()
     elif (kind, device) == (Matrix, survey.panel):
         from hil.procedures.link.measure import matrix_options, measure_matrix
 

@@ -20,7 +20,6 @@ from hil.bench.facts import (
     Settling,
     Unmodulated,
 )
-from hil.bench.guards.diagnosis import change, reorientation
 from hil.bench.patterns import SlmPattern
 from hil.benchfile.footprint import nominal_path
 from hil.calibrate.far_field import start
@@ -34,7 +33,6 @@ from hil.calibrate.settling import measure_settling
 from hil.calibrate.survey import Survey
 from hil.results.outcome import Images
 from hil_devices.codecs import GammaTable
-from hil_devices.contracts import Region
 from hil_devices.errors import BenchError, InputError
 from hil_models.twin.beam import knot_counts
 from hil_models.twin.fit import fit, widest_band
@@ -90,22 +88,7 @@ class FarFieldSurvey(Survey):
         return None
 
     def still_true(self, path: Path) -> bool:
-        bench, stored = self.bench, self.bench.calibration.require(SentinelFrame, self.camera)
-        light = bench.calibration.require(CameraFootprint, self.camera)
-        bench.set_view(
-            region=Region(*light.window),
-            binning=bench.file.devices[self.camera].setup.binning,
-            exposure_s=float(np.clip(light.exposure_s, *bench.camera.spec.exposure_range_s)),
-        )
-        pattern, before = self._sentinel(), np.array(stored.counts, np.float32)
-        frame = bench.snap([pattern]).pixels[0] - bench.dark()
-        tolerance = bench.file.acquisition.max_change + stored.noise
-        if change(before, frame) < tolerance:
-            bench.sentinel.watch(pattern, noise=stored.noise)
-            return True
-        if how := reorientation(before, frame, tolerance):
-            raise BenchError(f"{self.camera}: against the calibration in {path}, {how}")
-        return False
+        return self._matches_sentinel(self._sentinel(), path)
 
     def _sentinel(self) -> SlmPattern:
         """The same at every seed, and whatever the gamma table."""

@@ -19,7 +19,6 @@ from hil.bench.facts import (
     SentinelFrame,
     Settling,
 )
-from hil.bench.guards.diagnosis import change, reorientation
 from hil.bench.patterns import Pattern
 from hil.bench.ports import Encoding
 from hil.benchfile.footprint import carrier, footprint, input_px, link_ends, the_medium
@@ -37,9 +36,9 @@ from hil.calibrate.link.start import encoding_of, speckle_patterns
 from hil.calibrate.repeats import Repeats
 from hil.calibrate.settling import measure_settling
 from hil.calibrate.survey import Survey
+from hil.calibrate.window import look
 from hil.results.outcome import Images
 from hil_devices.contracts import Region
-from hil_devices.errors import BenchError
 
 _STAGES = 5
 _FRAMING_SPECKLES = 4
@@ -96,29 +95,8 @@ class LinkSurvey(Survey):
     def is_done(self) -> bool:
         return all(self.bench.calibration.get(*key) for key in self.needed())
 
-    def look(self) -> None:
-        """Give the camera the calibrated window and exposure."""
-        bench, light = self.bench, self.bench.calibration.require(CameraFootprint, self.camera)
-        binning = bench.file.devices[self.camera].setup.binning
-        # The camera may have rounded its shortest or longest exposure to just outside its range.
-        exposure_s = float(np.clip(light.exposure_s, *bench.camera.spec.exposure_range_s))
-        bench.set_view(region=Region(*light.window), binning=binning, exposure_s=exposure_s)
-
     def still_true(self, path: Path) -> bool:
-        """A frame that is only flipped or shifted means a wrong camera setting, so it fails the run."""
-        bench, stored = self.bench, self.bench.calibration.require(SentinelFrame, self.camera)
-        if not self._fits_window():
-            return False
-        self.look()
-        pattern, before, dark = self._sentinel(), np.array(stored.counts, np.float32), bench.dark()
-        frame = bench.snap([pattern]).pixels[0] - dark
-        tolerance = bench.file.acquisition.max_change + stored.noise
-        if change(before, frame) < tolerance:
-            bench.sentinel.watch(pattern, noise=stored.noise)
-            return True
-        if how := reorientation(before, frame, tolerance):
-            raise BenchError(f"{self.camera}: against the calibration in {path}, {how}")
-        return False
+        return self._fits_window() and self._matches_sentinel(self._sentinel(), path)
 
     def _fits_window(self) -> bool:
         """Whether the stored window is one that the bench file's `setup.window` would give."""
@@ -163,9 +141,10 @@ class LinkSurvey(Survey):
         self._compare_sizes(beam, light)
         bench.on_progress("Calibrating", 4, _STAGES)
 
-        self.measure_panel()
+        self._measure_panel()
         store.put(self.camera, light.model_copy(update={"exposure_s": self._expose_for_probes()}))
-        if (sentinel := self._sentinel()) and encoding_of(bench).carrier != started.carrier:
+        sentinel = self._sentinel()
+        if encoding_of(bench).carrier != started.carrier:
             bench.sentinel.watch(sentinel, noise=noise)
         (frame,) = bench.measure([sentinel])
         bench.sentinel.check()
@@ -177,8 +156,13 @@ class LinkSurvey(Survey):
             "calibrated", view=bench.view(), settle_s=bench.settle_s[panel], beam_centre_px=beam.centre_px
         )
 
-    def measure_panel(self) -> None:
-        """The passband and the crosstalk, which a file of format 1 lacks."""
+    def complete(self) -> None:
+        """Measure the passband and the crosstalk, which a file of format 1 lacks."""
+        light = self.bench.calibration.require(CameraFootprint, self.camera)
+        look(self.bench, light.window, light.exposure_s)
+        self.bench.calibration.run_step("panel", self._measure_panel)
+
+    def _measure_panel(self) -> None:
         bench, region = self.bench, self._beam_region()
         nominal = footprint(bench.file, self.panel).bandwidth if the_medium(bench.file) else None
         bench.calibration.put(self.panel, measure_passband(bench, region, nominal))

@@ -13,6 +13,7 @@ from hil.bench.ports import InputPort, OutputPort
 from hil.calibrate.link.encoders import encoder_of
 from hil.calibrate.link.ports import input_port, output_port
 from hil.calibrate.link.survey import LinkSurvey
+from hil.calibrate.window import look
 from hil_devices.contracts import Region
 from hil_models.matrix.transmission import Complex, unmask
 
@@ -68,9 +69,7 @@ class Link(Modulator):
             light.stride,
             light.on_grid,
         )
-        # The camera may have rounded its shortest or longest exposure to just outside its range.
-        exposure_s = float(np.clip(light.exposure_s, *bench.camera.spec.exposure_range_s))
-        bench.set_view(region=Region(*light.window), binning=light.binning, exposure_s=exposure_s)
+        look(bench, light.window, light.exposure_s)
 
     def random_phases(self, count: int, purpose: str) -> NDArray[np.float64]:
         return self.bench.rng(purpose).uniform(0, 2 * np.pi, (count, self.input_count))

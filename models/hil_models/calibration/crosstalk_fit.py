@@ -11,6 +11,7 @@ from scipy import ndimage, optimize
 _REACH_PX = 4
 _TILE_PX = 24  # every period of the stripes divides it
 _DIFFERENCE = 1e-3  # a step for the slopes that single precision can bear
+_FINEST_PX = 0.1  # noise alone gives a blur of up to this width, since no weight is negative
 _START = 0.15  # the weight of each nearest neighbour
 _WAYS = 6  # the frames' strongest principal components, which hold all that m can explain
 _CENTRING = 1.0  # pulls the blur's centre to 0: a shift of the whole pattern does not show in these frames
@@ -61,6 +62,8 @@ def fit_crosstalk(phases: NDArray, carrier: tuple[float, float], frames: NDArray
         max_nfev=15,
         ftol=1e-3,
     )
+    if rms_width(taps_of(found.x[:-1])) < _FINEST_PX:
+        return taps_of(np.zeros_like(start)), 0.0
     return taps_of(found.x[:-1]), float(found.x[-1])
 
 
