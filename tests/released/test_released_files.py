@@ -105,7 +105,10 @@ def test_the_arrays_give_their_matrix():
     ("scenario", "metric"), [("reconstruct", "correlation"), ("project", "correlation_with_inverse")]
 )
 def test_weights_reach_their_score(scenario, metric):
-    result = hil.run(scenario, "fibre.toml", weights=f"{scenario}/weights.safetensors")
+    # With a new gamma table, black can round to the next code, which costs so small a network 0.03.
+    result = hil.run(
+        scenario, "fibre.toml", overrides=calibrated("fibre"), weights=f"{scenario}/weights.safetensors"
+    )
     assert "epochs" not in result.metrics
     assert result.metrics[metric] == pytest.approx(score(scenario, metric), abs=0.03)
 
