@@ -167,6 +167,8 @@ class Lighting:
                     f"{laser.name}: it gives {power_w:g} W when set to {setpoint_w:g} W, "
                     "which would saturate the camera; it is now off. Check its controller"
                 )
+            if is_late and power_w >= (1 - _MOST_DEVIATION) * setpoint_w:
+                break  # it has had its time, and a laser may drift this far
             if is_late:
                 raise BenchError(
                     f"{laser.name}: the power is {power_w:g} W of {setpoint_w:g} W after its warm-up time; "

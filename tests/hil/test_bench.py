@@ -1,3 +1,5 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
@@ -60,3 +62,14 @@ def test_wrong_greys_are_caught(bench, _):
         bench.sentinel.watch(
             hil.DmdPattern(planes, [2e-4, 4e-4, 8e-4], hil.Region.centred((60, 60), bench.dmd.spec.shape))
         )
+
+
+@pytest.mark.parametrize(("share", "is_lit"), [(0.95, True), (0.8, False)])
+def test_a_laser_that_stays_a_little_low_counts_as_warm(share, is_lit):
+    with hil.open_bench("fibre-small") as bench:
+        laser = hil.emulators_of(bench)["laser"]
+        read = laser.read_power
+        laser.read_power = lambda: share * read()
+        with nullcontext() if is_lit else pytest.raises(hil.BenchError, match="after its warm-up time"):
+            bench.lighting.on()
+        assert bench.lighting.is_warm == is_lit
