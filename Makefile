@@ -8,11 +8,11 @@ demo: .venv/installed
 	.venv/bin/hil demo
 
 test: .venv/installed
-	$(PYTEST) -n 3 --dist loadfile --no-loadscope-reorder -m "not wire and not manual"
+	$(PYTEST) -n 3 --dist loadfile --no-loadscope-reorder -m "not wire and not long"
 
-# The drivers on the wall clock, and the manual's examples. More workers than cores, because the first wait.
+# The drivers on the wall clock, and the long tests. More workers than cores, because the first wait.
 test-long: .venv/installed
-	$(PYTEST) -n 5 -m "wire or manual"
+	$(PYTEST) -n 5 -m "wire or long"
 
 .venv/installed: pyproject.toml constraints.txt
 	test -d .venv || $(PYTHON) -m venv .venv

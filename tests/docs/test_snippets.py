@@ -36,7 +36,7 @@ def run_command(line):
         assert program.startswith(INSTALLERS), line
 
 
-@pytest.mark.manual
+@pytest.mark.long
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_page_runs(page, tmp_path, monkeypatch):
     if page.name == "sweeps.md":

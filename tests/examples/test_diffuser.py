@@ -12,6 +12,7 @@ EXAMPLE = Path(__file__).parents[2] / "examples" / "diffuser"
 
 
 @pytest.mark.sim
+@pytest.mark.long
 def test_it_passes_and_a_missed_limit_attaches_a_report(tmp_path):
     shutil.copytree(EXAMPLE, tmp_path, dirs_exist_ok=True)
     (tmp_path / "test_strict.py").write_text(

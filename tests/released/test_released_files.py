@@ -140,6 +140,7 @@ def test_a_twin_runs_a_scenario():
     assert hil.run("tm", "twin/twin.toml").metrics["prediction_correlation"] > GOOD_MATRIX
 
 
+@pytest.mark.long
 def test_a_sweep_resumes():
     pytest.importorskip("distributed")
     kept, shown = read_json("sweep/points/00000.json"), []
