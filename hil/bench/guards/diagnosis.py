@@ -21,6 +21,7 @@ Take = Callable[..., NDArray[np.float32]]
 
 UNSTEADY = 0.3
 """A `change` between frames of one pattern that noise and flicker do not explain."""
+_ALIKE = 0.8  # the most `change` between two frames of one image; unrelated speckles give 1.4
 _LONG_WAIT_S = 1.0
 _GREY_TOLERANCE = 0.1  # the `change`, beyond noise, between a grey frame and the sum of its planes
 _GONE_DARK = 0.02  # share of its old brightness below which a frame counts as dark
@@ -60,7 +61,7 @@ def reorientation(before: NDArray, after: NDArray, tolerance: float) -> str | No
     # The peak of the circular cross-correlation gives the shift.
     overlap = fft.irfft2(fft.rfft2(before - before.mean()) * fft.rfft2(after).conj(), before.shape)
     shift = np.unravel_index(overlap.argmax(), overlap.shape)
-    if any(shift) and change(before, np.roll(after, shift, (0, 1))) < 2 * tolerance:
+    if any(shift) and change(before, np.roll(after, shift, (0, 1))) < min(2 * tolerance, _ALIKE):
         rows, columns = (
             (side // 2 - step) % side - side // 2 for step, side in zip(shift, before.shape, strict=True)
         )

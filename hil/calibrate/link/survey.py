@@ -19,6 +19,7 @@ from hil.bench.facts import (
     SentinelFrame,
     Settling,
 )
+from hil.bench.guards.diagnosis import change
 from hil.bench.patterns import Pattern
 from hil.bench.ports import Encoding
 from hil.benchfile.footprint import carrier, footprint, input_px, link_ends, the_medium
@@ -39,6 +40,7 @@ from hil.calibrate.survey import Survey
 from hil.calibrate.window import look
 from hil.results.outcome import Images
 from hil_devices.contracts import Region
+from hil_devices.errors import BenchError
 
 _STAGES = 5
 _FRAMING_SPECKLES = 4
@@ -218,6 +220,14 @@ class LinkSurvey(Survey):
                 repeats = Repeats.take(bench, base, _REPEATS)
         noise = round(float(np.ptp(repeats.swing)), 4) if self._has_flicker() else 0.0
         bench.sentinel.watch(base, noise=noise)
+        # A change just as the sentinel starts would be taken for the bench's normal state.
+        watch, usual = bench.sentinel.watching, np.ptp(repeats.swing) + 2 * repeats.noise
+        if watch and change(repeats.frames[-1], watch.frame) > usual + bench.file.acquisition.max_change:
+            if cause := bench.lighting.laser_fault():
+                raise BenchError(f"{self.camera}: the light changed during calibration. {cause}")
+            bench.sentinel.forget()
+            bench.sentinel.watch(base, noise=noise)
+            repeats = Repeats.take(bench, base, _REPEATS)
         return repeats, noise
 
     def _has_flicker(self) -> bool:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import hil
+from hil_sim.emulation.faults import Fault
 
 pytestmark = pytest.mark.sim
 
@@ -147,3 +148,17 @@ def test_a_noisy_laser_is_not_taken_for_a_slow_panel():
             "calibrate", "fibre-small", seed=seed, overrides={"devices.laser.emulator.noise": 0.03}
         )
         assert 0.04 < result.metrics["settle_s"] < 0.08
+
+
+@pytest.mark.parametrize("fault", ["fibre-bump", "wrong-gamma"])
+def test_a_change_just_as_the_sentinel_starts_does_not_spoil_the_footprint(bench, monkeypatch, fault):
+    check, calls = bench.sentinel.check, []
+
+    def then_strike():
+        check()
+        calls.append(bench.sentinel.watching)
+        if len(calls) == 2:  # the rough sentinel's last look, before the strict one's first
+            hil.emulators_of(bench)["slm"].world.inject(Fault(name=fault, frame=0))
+
+    monkeypatch.setattr(bench.sentinel, "check", then_strike)
+    assert bench.calibration.require(hil.PanelFootprint, "slm").size_px == pytest.approx((98, 98), rel=0.1)
